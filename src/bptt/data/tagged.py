@@ -1,0 +1,176 @@
+"""Read sequences with a tag for each step: words, or rows of numbers."""
+
+import re
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import conllu
+import numpy as np
+from conllu.exceptions import ParseException
+
+from bptt.data.cases import read_labels
+from bptt.data.columns import name_key
+from bptt.data.layout import read_cells
+from bptt.data.long import gather
+from bptt.data.numbers import NUMBER
+from bptt.data.options import DEFAULTS, ReadOptions
+from bptt.data.roles import Layout, find_layout, match_layout
+from bptt.data.rows import WORKBOOKS, read_composed
+
+Sentences = list[list[str]]
+WORD_NAMES = ("word", "token", "form")
+# As treebanks cut English: "don't" is do + n't, "John's" is John + 's, and 3.14 is one word.
+WORD = re.compile(r"\w+(?=n['’]t\b)|n['’]t\b|['’](?:s|re|ve|ll|d|m)\b|\d+(?:[.,:]\d+)+|\w+|\.+|\S")
+
+
+@dataclass(frozen=True)
+class Tagged:
+    """What `read_tagged` found.
+
+    sequences   lists of words, or float32 arrays (time, channels) with NaN for missing values
+    tags        a list of str for each sequence, or None if the file has no tags
+    ids         each sequence's id as spelled in the file, or else its number, from "1"
+    channels    the channels' names; empty for words
+    layout      plain JSON, to pass back in when reading a file for the trained model
+    """
+
+    sequences: list[Any]
+    tags: Sentences | None
+    ids: list[str]
+    channels: list[str]
+    layout: Layout
+
+
+def read_tagged(
+    path: str | Path,
+    label: str | None = None,
+    id: str | None = None,
+    time: str | None = None,
+    options: ReadOptions = DEFAULTS,
+    *,
+    layout: Layout | None = None,
+) -> Tagged:
+    """Read CoNLL-U, a word and its tag on each line, plain sentences, or a long numeric table.
+
+    `label` names a table's column, or a CoNLL-U field ("upos" unless told). `id` and `time`
+    name a table's columns; all three are found from the data when None. With the `layout` of a
+    training file, a table's columns may come in any order and the label may be absent.
+    """
+    if Path(path).suffix.lower() in WORKBOOKS or id or time or (layout and "values" in layout):
+        return _read_table(path, label, id, time, options, layout)
+    text = read_composed(path, options)
+    label = label or (layout or {}).get("label")
+    if Path(path).suffix.lower() == ".conllu" or re.search(
+        r"(?m)^1(\t[^\t\n]*){9}$", text[:20_000]
+    ):
+        words, tags = _read_treebank(text, name_key(label or "upos"))
+    elif (layout or {}).get("kind") != "words" and _is_numeric_table(text):
+        return _read_table(path, label, id, time, options, layout)
+    else:
+        words, tags = _read_words(text, options.separator)
+    if not words:
+        raise ValueError(f"{path} has no sentences. Give a file that holds some.")
+    ids = [str(number) for number in range(1, len(words) + 1)]
+    return Tagged(words, tags, ids, [], {"kind": "words", "label": label})
+
+
+def _read_table(
+    path: str | Path,
+    label: str | None,
+    id: str | None,
+    time: str | None,
+    options: ReadOptions,
+    layout: Layout | None,
+) -> Tagged:
+    table = read_cells(path, options)
+    if layout and "values" in layout:
+        table = match_layout(table, layout)
+    else:
+        given = {"label": label, "id": id, "time": time}
+        layout = find_layout(table, given, options, long=True, needs_label=layout is None)
+    table, bounds, sequences, ids = gather(table, layout, options)
+    tags = None
+    if layout["label"] in table and table[layout["label"]].any():
+        labels = read_labels(table[layout["label"]])
+        tags = [part.tolist() for part in np.split(labels, bounds[1:-1])]
+    return Tagged(sequences, tags, ids, layout["channels"], layout)
+
+
+def _is_numeric_table(text: str) -> bool:
+    lines = [line for line in text[:100_000].split("\n")[:100] if line.strip()]
+    rows = [[cell.strip('" ') for cell in re.split("[,;\t|]", line)] for line in lines]
+    return 2 * sum(len(row) > 1 and any(map(NUMBER.fullmatch, row)) for row in rows) > len(rows)
+
+
+def _read_treebank(text: str, field: str) -> tuple[Sentences, Sentences | None]:
+    fields = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel"]
+    if field not in fields[2:]:
+        raise ValueError(f"--label must be one of {', '.join(fields[2:])}, not {field!r}.")
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip() and line[0] != "#" and (count := line.count("\t") + 1) != 10:
+            raise ValueError(
+                f"Row {number} has {count} tab-separated field(s), but CoNLL-U has 10. Correct it."
+            )
+    as_written = dict.fromkeys(fields[1:], lambda line, i: line[i])
+    try:
+        parsed = conllu.parse(text, fields=fields, field_parsers=as_written)
+    except ParseException as error:
+        raise ValueError(f"The file is not valid CoNLL-U: {error} Correct it.") from None
+    # Multi-word lines (3-4) and empty nodes (8.1) have tuples for ids, and are not words.
+    sentences = [[word for word in words if isinstance(word["id"], int)] for words in parsed]
+    words = [[word.get("form", "_") for word in words] for words in sentences if words]
+    tags = [[word.get(field, "_") for word in words] for words in sentences if words]
+    return words, tags if any(tag != "_" for sentence in tags for tag in sentence) else None
+
+
+def _read_words(text: str, separator: str | None) -> tuple[Sentences, Sentences | None]:
+    """A word a line, with its tag last and blank lines between sentences; or a sentence a line."""
+    lines = ["" if line.startswith("-DOCSTART-") else line.strip() for line in text.split("\n")]
+    filled = [line for line in lines if line and not line.startswith("# ")]
+    separator = separator or _word_separator(filled)
+    if separator is None:
+        if "\n\n" in text.strip() and all(len(line.split()) == 1 for line in filled):
+            return [list(block) for full, block in groupby(lines, bool) if full], None
+        return [WORD.findall(line) for line in lines if line], None
+    words: Sentences = [[]]
+    tags: Sentences = [[]]
+    for number, line in enumerate(lines, 1):
+        cells = _word_cells(line, separator)
+        if not any(cells):
+            words.append([])
+            tags.append([])
+        elif line.startswith("# ") and (separator != " " or "=" in line):
+            continue
+        elif len(cells) < 2 or not cells[0] or not cells[-1]:
+            raise ValueError(f"Row {number} must hold a word and its tag, not {line[:60]!r}.")
+        elif number > 1 or name_key(cells[0]) not in WORD_NAMES or cells[-1].isupper():
+            words[-1].append(cells[0])
+            tags[-1].append(cells[-1])
+    return list(filter(None, words)), list(filter(None, tags))
+
+
+def _word_cells(line: str, separator: str) -> list[str]:
+    if separator in " \t":
+        return [cell.strip() for cell in line.split(separator.strip(" ") or None)]
+    # The word may itself be the separator, bare or in quotes.
+    cells = [cell.strip() for cell in line.rsplit(separator, 1)]
+    return [re.sub(r'^"(.+)"$', r"\1", cell).replace('""', '"') for cell in cells]
+
+
+def _word_separator(lines: list[str]) -> str | None:
+    """What parts words from tags, or None if the lines are plain sentences."""
+    top = lines[:500]
+    if 2 * sum("\t" in line for line in top) > len(top):
+        return "\t"
+    for mark in " ,;":
+        rows = [_word_cells(line, mark) for line in top]
+        width = max(map(len, rows[:1]), default=0)
+        alike = [row for row in rows if len(row) == width and " " not in row[0] + row[-1]]
+        tags = {row[-1] for row in alike}
+        # Two-word sentences have this shape too, but tags repeat or are written in capitals.
+        tag_like = 2 * len(tags) <= len(alike) or all(row[-1].isupper() for row in rows[1:] or rows)
+        if 2 <= width <= 4 and len(alike) >= 0.8 * len(top) and tag_like and tags - {".", "?", "!"}:
+            return mark
+    return None
