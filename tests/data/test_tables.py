@@ -136,3 +136,7 @@ def test_stray_quotes_never_swallow_rows(save):
 @pytest.mark.parametrize("text", ["north,\nsouth,5\nwest,6\n", "a,1,2,3\nb,5,3,4\na,3,2,9\n"])
 def test_a_first_row_of_data_is_neither_a_title_nor_a_header(save, text):
     assert list(read_table(save(text)).index) == [1, 2, 3]
+
+
+def test_a_title_above_texts_without_a_header_is_not_a_case(save):
+    assert list(read_table(save("Messages\t\nham\tso it goes\nham\tsee you\n")).index) == [2, 3]

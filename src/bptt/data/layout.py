@@ -110,8 +110,10 @@ def _find_header(rows: Rows, options: ReadOptions) -> tuple[tuple[str, ...] | No
         has_header = 2 * words(first) > len(valued) or _reads_as_names(rows.cells[first:], valued)
     if has_header:
         return rows.cells[first], first + 1
-    # With no header below it, a row as wide as the rest is data whose other cells are empty.
-    while first and len(rows.cells[first - 1]) == width and rows.lines[first - 1] == first:
+    # With no header below it, a row as wide as the rest is data whose numbers are missing.
+    while valued and first and len(rows.cells[first - 1]) == width:
+        if rows.lines[first] > rows.lines[first - 1] + 1:
+            break
         first -= 1
     return None, first
 
