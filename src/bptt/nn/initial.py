@@ -1,0 +1,27 @@
+"""First weights for a recurrent layer, chosen so that signals neither fade nor swell."""
+
+import numpy as np
+
+from bptt.cells import Cell
+from bptt.engines import Weights
+
+
+def orthogonal(rng: np.random.Generator, size: int) -> np.ndarray:
+    """A random rotation: every singular value is 1, so it keeps the length of any gradient."""
+    q, r = np.linalg.qr(rng.standard_normal((size, size), np.float32))
+    return q * np.where(np.diag(r) < 0, np.float32(-1), np.float32(1))
+
+
+def initial_weights(rng: np.random.Generator, cell: Cell, inputs: int, hidden: int) -> Weights:
+    limit = np.sqrt(6 / (inputs + hidden))  # Glorot's, for each gate.
+    unused = dict(enumerate(cell.initial_biases))  # A slot's bias goes to the first block it has.
+    input_bias, hidden_bias = (
+        np.repeat([unused.pop(slot, 0.0) for slot in slots], hidden)
+        for slots in (cell.input_slots, cell.hidden_slots)
+    )
+    return Weights(
+        rng.uniform(-limit, limit, (len(cell.input_slots) * hidden, inputs)),
+        np.concatenate([orthogonal(rng, hidden) for _ in cell.hidden_slots]),
+        input_bias,
+        hidden_bias,
+    )
