@@ -1,0 +1,51 @@
+"""Recurrent networks, trained by hand-derived backpropagation through time."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bptt.cells import Cell, sigmoid
+from bptt.engines.threads import get_threads, set_threads
+from bptt.gradients import Batch, Full, Network, Truncated
+from bptt.jobs import load
+from bptt.jobs.job import JOBS
+from bptt.jobs.text import LanguageModel
+from bptt.nn import GRU, LSTM, RNN, Embedding, Linear, Noise, Recurrent
+from bptt.training import SGD, AdamW, Diverged, Run, train, warmup_cosine
+
+__all__ = [
+    "GRU",
+    "LSTM",
+    "RNN",
+    "SGD",
+    "AdamW",
+    "Batch",
+    "Cell",
+    "Diverged",
+    "Embedding",
+    "Full",
+    "LanguageModel",
+    "Linear",
+    "Network",
+    "Noise",
+    "Recurrent",
+    "Run",
+    "Truncated",
+    "get_threads",
+    "load",
+    "set_threads",
+    "sigmoid",
+    "train",
+    "warmup_cosine",
+]
+
+# What needs a heavy library is imported on first use.
+_LAZY = {name: module for module, name in JOBS.values()}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("torch", "onnx", "insight"):
+            return import_module(f"bptt.{name}")
+        if name in _LAZY:
+            return getattr(import_module(_LAZY[name]), name)
+        raise AttributeError(f"module 'bptt' has no attribute {name!r}")

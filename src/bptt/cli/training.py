@@ -1,0 +1,118 @@
+"""What `bptt train` does for every job, around the job's own reading and fitting."""
+
+import hashlib
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from bptt.cli.console import USER_ERRORS, note, wording_of
+from bptt.cli.options import Machine, Running, Training
+from bptt.engines import get_engine
+from bptt.engines.threads import set_threads
+from bptt.jobs.job import job_class, load
+from bptt.training import Diverged, Run
+from bptt.training.files import check_writable
+from bptt.training.ranks import MpiRanks, Ranks
+
+# A model that goes on learning may change these settings. The others fix its weights or its data.
+ADJUSTABLE = {"dropout", "steps", "batch", "rate", "truncate", "level", "class_weight"}
+
+
+def train_job(
+    kind: str,
+    files: Sequence[Path],
+    groups: tuple[Running, Training, Machine],
+    settings: dict[str, Any],
+    fit: Callable[[Any, Run], Any],
+    reading: dict[str, Any],
+) -> Any:
+    """Make a model, call `fit(model, run)`, and save it. Returns the model, on rank 0 alone.
+
+    `settings` are the job's own, None where the user gave none. `reading` holds every other option
+    that affects the data, so that a resumed run can tell if one has changed.
+    """
+    running, training, machine = groups
+    given = {k: v for k, v in {**asdict(training), **settings}.items() if v is not None}
+    checkpoint = running.out.with_name(running.out.name + ".resume")
+    set_threads(machine.threads)
+    with _ranks(running.mpi, machine.threads) as ranks:
+        get_engine(machine.engine)
+        if ranks.rank == 0:
+            check_writable(running.out, files)
+            check_writable(checkpoint, files)
+            if checkpoint.exists() and not running.resume:
+                note(f"Starting afresh. To go on from {checkpoint}, stop now and add --resume.")
+        model = _model(kind, given, running, machine.engine)
+        options = {**given, **reading, "seed": running.seed, "engine": machine.engine}
+        identity = {f"--{k.replace('_', '-')}": str(v) for k, v in options.items() if v is not None}
+        identity |= {"the job": kind, "the data's digest": _digest(files)}
+        if running.start_from:
+            identity["the digest of --from"] = _digest([running.start_from])
+
+        started = time.monotonic()
+        try:
+            fit(model, Run(True, checkpoint, running.resume, identity, ranks=ranks))
+        except KeyboardInterrupt:
+            if ranks.rank == 0 and checkpoint.exists():
+                note("Stopped. To go on, repeat the command with --resume.")
+            raise
+        except Diverged as error:
+            if ranks.rank:
+                return None
+            spare = running.out.with_stem(running.out.stem + ".last-good")
+            check_writable(spare, files)
+            model.save(spare)
+            checkpoint.unlink(missing_ok=True)
+            raise Diverged(f"{error} The last good weights are in {spare}.") from None
+        if ranks.rank:
+            return None
+        model.save(running.out)
+        checkpoint.unlink(missing_ok=True)
+        note(f"Trained in {time.monotonic() - started:.1f} s, and saved to {running.out}.")
+        return model
+
+
+def _model(kind: str, given: dict[str, Any], running: Running, engine: str) -> Any:
+    if running.start_from is None:
+        return job_class(kind)(**given, engine=engine, random_state=running.seed)
+    model = load(running.start_from, engine)
+    if model.kind != kind:
+        raise ValueError(
+            f"--from needs a {kind} model, but {running.start_from} is for {model.kind}."
+        )
+    for name, value in given.items():
+        if name not in ADJUSTABLE and value != getattr(model, name):
+            raise ValueError(f"--{name} is fixed by the model given with --from. Leave it out.")
+    vars(model).update({"steps": None, **given}, warm_start=True, random_state=running.seed)
+    return model
+
+
+def _digest(files: Sequence[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in files:
+        if path.is_file():  # A pipe can be read only once.
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:12]
+
+
+@contextmanager
+def _ranks(mpi: bool, threads: int | None) -> Iterator[Ranks]:
+    ranks = MpiRanks(threads) if mpi else Ranks()
+    if ranks.rank:
+        warnings.simplefilter("ignore")  # Rank 0 gives the same ones.
+    try:
+        yield ranks
+    except BaseException as error:
+        if isinstance(ranks, MpiRanks) and ranks.size > 1:
+            if isinstance(error, KeyboardInterrupt):
+                ranks.abort(130)
+            words = wording_of(error) if isinstance(error, USER_ERRORS) else traceback.format_exc()
+            note(f"Error on rank {ranks.rank}: {words}")
+            ranks.abort(1)
+        raise
