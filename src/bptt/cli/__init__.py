@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from bptt.cli import evaluate, text
+from bptt.cli import evaluate, predict, text
 from bptt.cli.console import USER_ERRORS, note, use_utf8, wording_of
 
 app = App(
@@ -22,6 +22,7 @@ app.command(text.demo)
 app.command(train)
 train.command(text.train_text, name="text")
 app.command(text.sample)
+app.command(predict.predict)
 app.command(evaluate.evaluate, name="eval")
 
 

@@ -1,5 +1,6 @@
 """The parts of a network. Each has a forward pass, then its hand-derived backward pass."""
 
+from bptt.nn.dense import Dense
 from bptt.nn.dropout import Noise
 from bptt.nn.linear import Embedding, Linear
 from bptt.nn.losses import absolute_error, cross_entropy, squared_error
@@ -11,6 +12,7 @@ __all__ = [
     "GRU",
     "LSTM",
     "RNN",
+    "Dense",
     "Embedding",
     "Gradients",
     "Linear",
