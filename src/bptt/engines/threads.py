@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextvars import ContextVar
 from numbers import Integral
 from pathlib import Path
 
@@ -9,6 +10,7 @@ MOST_THREADS = 1024
 CGROUP = Path("/sys/fs/cgroup")
 
 _threads = 0
+borrowed_count = ContextVar("borrowed_count", default=0)  # While another library sets the number.
 
 
 def available_cores() -> int:
@@ -30,7 +32,7 @@ def get_threads() -> int:
     """The number set by `set_threads`, or else by BPTT_THREADS, or else the available cores."""
     if not _threads:
         set_threads(None)
-    return _threads
+    return borrowed_count.get() or _threads
 
 
 def set_threads(count: int | None) -> None:

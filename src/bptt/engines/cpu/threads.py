@@ -15,7 +15,7 @@ from numba import from_dtype, types
 
 from bptt.engines.cpu import handover, memory
 from bptt.engines.cpu.compiling import for_kernels, for_python
-from bptt.engines.threads import get_threads
+from bptt.engines.threads import borrowed_count, get_threads
 
 BOARD = types.int64[:, ::1]
 WORTH_SHARING = 200_000  # Multiply-adds that take a few microseconds, as a handover does.
@@ -92,16 +92,18 @@ def _dismiss_all() -> None:
 
 
 @contextmanager
-def borrowed_threads(gomp_parallel: int) -> Iterator[None]:
+def borrowed_threads(gomp_parallel: int, count: int) -> Iterator[None]:
     """Run on another library's OpenMP threads, which would otherwise spin against ours.
 
-    The argument is the address of that runtime's `GOMP_parallel`, or 0 for our own threads.
+    It takes the address of that runtime's `GOMP_parallel`, or 0 for our own threads, and how
+    many threads that library uses.
     """
-    token = _openmp.set(gomp_parallel)
+    tokens = _openmp.set(gomp_parallel), borrowed_count.set(count)
     try:
         yield
     finally:
-        _openmp.reset(token)
+        _openmp.reset(tokens[0])
+        borrowed_count.reset(tokens[1])
 
 
 def _team() -> Team:
