@@ -12,16 +12,19 @@ def orthogonal(rng: np.random.Generator, size: int) -> np.ndarray:
     return q * np.where(np.diag(r) < 0, np.float32(-1), np.float32(1))
 
 
-def initial_weights(rng: np.random.Generator, cell: Cell, inputs: int, hidden: int) -> Weights:
-    limit = np.sqrt(6 / (inputs + hidden))  # Glorot's, for each gate.
-    unused = dict(enumerate(cell.initial_biases))  # A slot's bias goes to the first block it has.
-    input_bias, hidden_bias = (
+def initial_biases(cell: Cell, hidden: int) -> list[np.ndarray]:
+    """The input's biases and the recurrent ones. A slot's bias goes to the first block it has."""
+    unused = dict(enumerate(cell.initial_biases))
+    return [
         np.repeat([unused.pop(slot, 0.0) for slot in slots], hidden)
         for slots in (cell.input_slots, cell.hidden_slots)
-    )
+    ]
+
+
+def initial_weights(rng: np.random.Generator, cell: Cell, inputs: int, hidden: int) -> Weights:
+    limit = np.sqrt(6 / (inputs + hidden))  # Glorot's, for each gate.
     return Weights(
         rng.uniform(-limit, limit, (len(cell.input_slots) * hidden, inputs)),
         np.concatenate([orthogonal(rng, hidden) for _ in cell.hidden_slots]),
-        input_bias,
-        hidden_bias,
+        *initial_biases(cell, hidden),
     )
