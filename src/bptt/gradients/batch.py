@@ -26,7 +26,10 @@ class Batch(NamedTuple):
     noise: Noise | None = None
 
     def steps(self, start: int, stop: int, state: Any) -> "Batch":
-        """Steps start..stop of a checked batch with a target at each step, begun from `state`."""
+        """Steps start..stop of a checked batch, begun from `state`.
+
+        A pooled network's targets belong to no step: replace them and their weights by None first.
+        """
         x, targets, resets, weights = (
             None if array is None else array[:, start:stop]
             for array in (self.x, self.targets, self.resets, self.weights)

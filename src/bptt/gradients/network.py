@@ -107,19 +107,25 @@ class Network(Module):
     def loss(self, x: Any, targets: Any, *, return_state: bool = False, **options: Any) -> Any:
         """The summed loss alone, with no dropout. The options are the fields of `Batch`."""
         batch = self.checked(Batch(x, targets, **options))
-        y, state = self.layer(
-            self.encode(batch.x, None)[0], batch.state, batch.lengths, batch.resets
-        )
+        y, state = self.sweep(batch)
         loss = self.score(y, batch, backward=False)[0]
         return (loss, state) if return_state else loss
 
-    def backpropagate(self, batch: Batch, d_state: Any = None) -> Outcome:
-        """Forward, then backward, through a checked batch. `d_state` comes from later steps."""
+    def sweep(self, batch: Batch) -> tuple[Array, Any]:
+        """The layer's outputs and last state for a checked batch, with no tape."""
+        x = self.encode(batch.x, batch.noise)[0]
+        return self.layer(x, batch.state, batch.lengths, batch.resets, batch.noise)
+
+    def backpropagate(self, batch: Batch, d_state: Any = None, score: Any = None) -> Outcome:
+        """Forward, then backward, through a checked batch. `d_state` comes from later steps.
+
+        A function given as `score` stands in for the method of that name.
+        """
         x, encoder_tape = self.encode(batch.x, batch.noise)
         y, state, tape = self.layer.forward(
             x, batch.state, batch.lengths, batch.resets, batch.noise is not None, batch.noise
         )
-        loss, dy, readout_grads = self.score(y, batch)
+        loss, dy, readout_grads = (score or self.score)(y, batch)
         back = self.layer.backward(tape, dy, d_state)
         grads = self.with_encoder_gradients({**back.weights, **readout_grads}, encoder_tape, back.x)
         return Outcome(loss, grads, state, back.state)
@@ -146,11 +152,20 @@ class Network(Module):
 
     def score(self, y: Array, batch: Batch, backward: bool = True) -> tuple[float, Any, Any]:
         """The loss of the layer's outputs, and if `backward`, dL/dy and the readout's gradient."""
-        features, counted, targets, weights = y, None, batch.targets, batch.weights
-        if self.pooling:
-            features, pooling_tape = self.pooling.forward(self.layer, y, batch.lengths)
-        elif batch.lengths is not None:
-            counted = self._real_steps(batch.lengths, y.shape[1])
+        if not self.pooling:
+            return self.read_out(y, batch, backward)
+        features, tape = self.pooling.forward(self.layer, y, batch.lengths)
+        loss, d_features, grads = self.read_out(features, batch, backward)
+        dy = self.pooling.backward(self.layer, tape, d_features) if backward else None
+        return loss, dy, grads
+
+    def read_out(
+        self, features: Array, batch: Batch, backward: bool = True
+    ) -> tuple[float, Any, Any]:
+        """As `score`, but from what the readout sees: the outputs after any pooling."""
+        counted, targets, weights = None, batch.targets, batch.weights
+        if not self.pooling and batch.lengths is not None:
+            counted = self._real_steps(batch.lengths, features.shape[1])
         features, mask = locked_dropout(self, features, batch.noise, "output", self.dropout)
         shape, axes = tuple(features.shape), features.ndim - 1
 
@@ -176,8 +191,6 @@ class Network(Module):
             dy[counted] = back.x
         if mask is not None:
             dy *= mask
-        if self.pooling:
-            dy = self.pooling.backward(self.layer, pooling_tape, dy)
         return loss, dy, {f"readout.{name}": gradient for name, gradient in back.weights.items()}
 
     def checked(self, batch: Batch) -> Batch:

@@ -100,10 +100,15 @@ class Recurrent(Module):
         return drawn
 
     def __call__(
-        self, x: Any, state: State = None, lengths: Any = None, resets: Any = None
+        self,
+        x: Any,
+        state: State = None,
+        lengths: Any = None,
+        resets: Any = None,
+        noise: Noise | None = None,
     ) -> tuple[Array, State]:
-        """y and the last state, with no tape and no dropout."""
-        return self._run(x, state, lengths, resets, None, None)
+        """y and the last state, with no tape, and no dropout unless there is `noise`."""
+        return self._run(x, state, lengths, resets, noise, None)
 
     def step(self, x_t: Any, state: State = None) -> tuple[Array, State]:
         """One step of a live stream, from x_t of (batch, inputs)."""
