@@ -21,7 +21,7 @@ PIECES = [
 
 
 def sound_series(path):
-    frames = regular_series(read_table(path)).series.values()
+    frames = [regular_series(read_table(path)).table]
     return all(frame.index.is_monotonic_increasing and frame.index.is_unique for frame in frames)
 
 

@@ -10,6 +10,10 @@ from bptt.data.series import regular_series
 from bptt.data.tables import read_table
 
 
+def future(found, count):
+    return found.frequency.following(found.table.index[found.bounds[1:] - 1], count)
+
+
 @pytest.mark.parametrize(
     ("name", "shape", "frequency", "gaps", "following"),
     [
@@ -23,8 +27,8 @@ from bptt.data.tables import read_table
 )
 def test_real_series_load_as_they_are(data, name, shape, frequency, gaps, following):
     found = regular_series(read_table(data / "series" / f"{name}.csv", ReadOptions(missing="-200")))
-    assert (found.series[None].shape, str(found.frequency), found.gaps) == (shape, frequency, gaps)
-    assert found.future(1)[0] == pd.Timestamp(following)
+    assert (found.table.shape, str(found.frequency), found.gaps) == (shape, frequency, gaps)
+    assert future(found, 1)[0] == pd.Timestamp(following)
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Rome"])
@@ -36,11 +40,11 @@ def test_order_and_gaps_change_neither_the_grid_nor_the_future(step, zone):
     full = pd.Series(np.arange(30.0) ** 2, times[:30])
     found = regular_series(full.drop(times[[4, 11, 12]]).sample(frac=1, random_state=0))
     assert found.gaps == 3
-    assert list(found.series[None].index) == list(times[:30])
-    assert_array_equal(found.series[None][0], full.mask(times[:30].isin(times[[4, 11, 12]])))
-    assert list(found.future(3)) == list(times[30:])
+    assert list(found.table.index) == list(times[:30])
+    assert_array_equal(found.table[0], full.mask(times[:30].isin(times[[4, 11, 12]])))
+    assert list(future(found, 3)) == list(times[30:])
     short = regular_series(full[-1:], frequency=json.loads(json.dumps(found.frequency)))
-    assert list(short.future(3)) == list(times[30:])
+    assert list(future(short, 3)) == list(times[30:])
 
 
 @pytest.mark.parametrize(
@@ -64,26 +68,26 @@ def test_order_and_gaps_change_neither_the_grid_nor_the_future(step, zone):
     ],
 )  # fmt: skip
 def test_the_time_is_found_in_any_form(save, text, following):
-    assert regular_series(read_table(save(text))).future(1)[0] == following
+    assert future(regular_series(read_table(save(text))), 1)[0] == following
 
 
 def test_arrays_periods_and_text_dates_come_from_python():
-    assert list(regular_series([[5, 1], [3, 2]]).future(2)) == [2, 3]
+    assert list(future(regular_series([[5, 1], [3, 2]]), 2)) == [2, 3]
     periods = pd.Series([5, 3], pd.period_range("2024Q1", periods=2, freq="Q"))
     words = pd.DataFrame({"Day": ["2024-04-01", "2024-01-01"], "x": ["3", "5"]})
     for data in (periods, words, words.set_index("Day")):
         found = regular_series(data)
-        assert found.series[None].to_numpy().tolist() == [[5], [3]]
-        assert found.future(1)[0] == pd.Timestamp("2024-07-01")
+        assert found.table.to_numpy().tolist() == [[5], [3]]
+        assert future(found, 1)[0] == pd.Timestamp("2024-07-01")
 
 
 def test_many_series_keep_their_categories_and_lose_the_row_counter(save):
     text = "No,shop,year,sky,x\n1,02,2001,sun,5\n2,01,2002,sun,6\n3,02,2003,rain,7\n4,01,2001,,8\n"
     found = regular_series(read_table(save(text), as_text=["shop"]), id="Shop")
-    assert list(found.series) == ["01", "02"]
-    assert list(found.series["02"]) == ["sky", "x"]
-    assert_array_equal(found.series["02"]["x"], [5, np.nan, 7])
-    assert (found.future(1, "01")[0], found.gaps) == (2003, 1)
+    assert found.keys == ["01", "02"]
+    assert list(found.table) == ["sky", "x"]
+    assert_array_equal(found.table["x"].iloc[found.bounds[1] :], [5, np.nan, 7])
+    assert (future(found, 1)[0], found.gaps) == (2003, 1)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from bptt.cli import evaluate, predict, text
+from bptt.cli import evaluate, export, forecast, inspect, predict, text
 from bptt.cli.console import USER_ERRORS, note, use_utf8, wording_of
 
 app = App(
@@ -21,9 +21,12 @@ train = App(name="train", help="Train a model on your files.")
 app.command(text.demo)
 app.command(train)
 train.command(text.train_text, name="text")
+train.command(forecast.train_forecast, name="forecast")
 app.command(text.sample)
 app.command(predict.predict)
 app.command(evaluate.evaluate, name="eval")
+app.command(inspect.inspect)
+app.command(export.export)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

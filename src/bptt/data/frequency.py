@@ -50,6 +50,11 @@ class Frequency(NamedTuple):
         summer = np.ones(len(result), bool)
         return result.tz_localize(times.tz, ambiguous=summer, nonexistent="shift_forward")
 
+    def following(self, last: pd.Index, count: int) -> pd.Index:
+        """The `count` times after each of `last`, end to end."""
+        counts = np.tile(np.arange(1, count + 1), len(last))
+        return self.advance(last.repeat(count), counts).rename(last.name)
+
     def between(self, times: pd.Index) -> np.ndarray:
         """How many steps lie between each time and the next, as floats."""
         if self.unit == "step":

@@ -32,27 +32,23 @@ MOST_STEPS_A_ROW = 10
 class RegularSeries:
     """One or many series with a row for every step; nothing is filled in or scaled.
 
-    series      for each id, in sorted order (the one key is None without an id column), a
-                DataFrame indexed by time, oldest first. Columns are float64 or, for categories,
-                text; NaN marks what is missing
+    table       the series end to end, each oldest first, indexed by time. Columns are float64
+                or, for categories, text; NaN marks what is missing
+    keys        their ids, sorted; the one key is None without an id column
+    bounds      series i is rows bounds[i] to bounds[i + 1]
     time        the columns that gave the time; empty if the index or the row order did
     id          the column that tells the series apart, or None
     frequency   the spacing of the rows
     gaps        how many rows of NaN stand for absent timestamps
     """
 
-    series: dict[Any, pd.DataFrame]
+    table: pd.DataFrame
+    keys: list[Any]
+    bounds: np.ndarray
     time: list[Any]
     id: Any
     frequency: Frequency
     gaps: int
-
-    def future(self, horizon: int, key: Any = None) -> pd.Index:
-        """The `horizon` times that follow the series with the id `key`."""
-        last = self.series[key].index[-1:]
-        return self.frequency.advance(last.repeat(horizon), np.arange(1, horizon + 1)).rename(
-            last.name
-        )
 
 
 def regular_series(
@@ -63,13 +59,15 @@ def regular_series(
     keep: Sequence[Any] = (),
     frequency: Sequence[Any] | None = None,
     options: ReadOptions = DEFAULTS,
+    recent: int | None = None,
 ) -> RegularSeries:
     """Sort a DataFrame, Series or array (time, columns) by time and lay it on a regular grid.
 
     `time` names one column or several (a list, or "Date,Time") and `id` the column that tells
     series apart; each is found from the data when None. `keep` names the targets: they must be
     numeric, and are never taken for a time or a row counter. To read a history as the training
-    data was read, pass back that result's `time`, `id` and `frequency`.
+    data was read, pass back that result's `time`, `id` and `frequency`. With `recent`, a
+    lone series is cut to that many rows, and as many more as hold a value of each column before.
     """
     table, index = _as_table(data)
     keep = [find_column(table, name) for name in keep]
@@ -99,7 +97,11 @@ def regular_series(
         frequency = ("step", 1) if frequency is None or frequency[0] != "step" else frequency
         times = times * frequency[1]
 
-    order = np.lexsort((pd.factorize(times, sort=True)[0], codes))
+    order = times.argsort(kind="stable")
+    order = order[np.argsort(codes[order], kind="stable")]
+    if recent is not None and id is None and len(order) > recent:
+        filled = table.notna().to_numpy()[order[-recent::-1]]
+        order = order[-recent - filled.argmax(axis=0).max() :]
     table, times, codes = table.iloc[order], times[order], codes[order]
     table = table.drop(columns=[name for name in (*names, id) if name is not None])
     follows = np.diff(codes) == 0
@@ -111,9 +113,8 @@ def regular_series(
     since_row = np.arange(spans.sum()) - starts.repeat(spans)
     grid = _value_columns(table, keep, options).set_axis(starts).reindex(range(len(since_row)))
     grid.index = spacing.advance(times.repeat(spans), since_row).rename(times.name)
-    bounds = [0, *starts[1:][~follows], len(grid)]
-    series = {key: grid.iloc[bounds[i] : bounds[i + 1]] for i, key in enumerate(keys)}
-    return RegularSeries(series, names, id, spacing, len(grid) - len(table))
+    bounds = np.r_[0, starts[1:][~follows], len(grid)]
+    return RegularSeries(grid, keys, bounds, names, id, spacing, len(grid) - len(table))
 
 
 def _as_table(data: Any) -> tuple[pd.DataFrame, pd.Index | None]:

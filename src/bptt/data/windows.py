@@ -1,0 +1,124 @@
+"""Series as arrays, and windows cut from them on demand: they are never all copied out at once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+VALUES_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Series end to end. An *origin* is the last row that a forecast may see.
+
+    values      (rows, channels), targets first: (raw - centre) / spread, and where a value is
+                missing, the one before it
+    known       (rows, targets): which of the targets' values are real
+    calendar    (rows, features): where each row stands in the day, the week and the year
+    bounds      series i is rows bounds[i] to bounds[i + 1]
+    centre      (series, numeric channels), and likewise `spread`
+    keys, last  each series' id, and its last time
+    """
+
+    values: np.ndarray
+    known: np.ndarray
+    calendar: np.ndarray
+    bounds: np.ndarray
+    centre: np.ndarray
+    spread: np.ndarray
+    keys: list[Any]
+    last: pd.Index
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.bounds)
+
+    @property
+    def targets(self) -> int:
+        return self.known.shape[1]
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The origins from which each series goes on."""
+        return self.bounds[1:] - 1
+
+    def series_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.bounds, rows, side="right") - 1
+
+    def past(self, origins: np.ndarray, length: int, channel: Any = None) -> np.ndarray:
+        """(origins, length, channels), or with a `channel` for each origin, that one alone.
+
+        Before its start, a series is taken to have stood at its first value.
+        """
+        first = self.bounds[self.series_of(origins), None]
+        rows = np.maximum(origins[:, None] + np.arange(1 - length, 1), first)
+        return _gather(self.values, rows, channel)
+
+    def future(
+        self, origins: np.ndarray, horizon: int, channel: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The targets that follow, (origins, horizon, targets), and which of them are known."""
+        rows = origins[:, None] + np.arange(1, horizon + 1)
+        inside = np.minimum(rows, self.ends[self.series_of(origins), None])
+        known = _gather(self.known, inside, channel) & (rows == inside)[:, :, None]
+        return _gather(self.values[:, : self.targets], inside, channel), known
+
+    def origins(self, history: Any) -> np.ndarray:
+        """The rows that end at least `history` rows of their series, and have a known value next.
+
+        `history` is a number, or one for each series.
+        """
+        known = self.known.any(axis=1)
+        usable = places(self.bounds) + 1 >= np.broadcast_to(history, len(self.keys)).repeat(
+            self.lengths
+        )
+        seen = np.cumsum(known)
+        usable &= seen > (seen - known)[self.bounds[:-1]].repeat(self.lengths)
+        usable[self.ends] = False
+        return np.flatnonzero(usable[:-1] & known[1:])
+
+    def cut(self, start: Any, stop: Any) -> "Panel":
+        """Rows start..stop of each series. `last` stays that of the whole."""
+        start, stop = (np.clip(edge, 0, self.lengths) for edge in (start, stop))
+        place = places(self.bounds)
+        kept = (place >= start.repeat(self.lengths)) & (place < stop.repeat(self.lengths))
+        arrays = {name: getattr(self, name)[kept] for name in ("values", "known", "calendar")}
+        return replace(self, **arrays, bounds=np.r_[0, np.cumsum(stop - start)])
+
+    def raw(self, scaled: np.ndarray, origins: np.ndarray) -> np.ndarray:
+        """(origins, steps, targets), back in the data's own units."""
+        centre = self.centre[self.series_of(origins), None, : self.targets]
+        return centre + self.units(origins) * scaled
+
+    def units(self, origins: np.ndarray) -> np.ndarray:
+        """The targets' spreads, as (origins, 1, targets)."""
+        return self.spread[self.series_of(origins), None, : self.targets]
+
+    def rounding(self, origins: np.ndarray) -> np.ndarray:
+        """By how much `raw` may miss a value, such as 0, that has been through float32."""
+        return 1e-5 * self.units(origins)
+
+
+def places(bounds: np.ndarray) -> np.ndarray:
+    """Each row's number within its own series."""
+    return np.arange(bounds[-1]) - bounds[:-1].repeat(np.diff(bounds))
+
+
+def evenly(origins: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` of them, from all over. A fixed stride could keep to one hour of the day."""
+    if len(origins) <= most:
+        return origins
+    edges = np.arange(most + 1) * len(origins) // most
+    return origins[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
+
+
+def in_pieces(origins: np.ndarray, values_each: int) -> Iterator[np.ndarray]:
+    size = max(1, VALUES_AT_ONCE // values_each)
+    return (origins[start : start + size] for start in range(0, len(origins), size))
+
+
+def _gather(array: np.ndarray, rows: np.ndarray, channel: Any) -> np.ndarray:
+    return array[rows] if channel is None else array[rows, channel[:, None]][:, :, None]
