@@ -1,0 +1,95 @@
+"""One forward pass of a network, kept so that it can be measured in several ways."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from bptt.gradients import Batch, Network
+from bptt.training.limits import check_memory
+
+
+class Sequence(NamedTuple):
+    """Real steps with no padding and no reset among them."""
+
+    x: np.ndarray  # What the layer reads, (time, inputs).
+    dy: np.ndarray  # The loss's own gradient at the layer's output, (time, directions * hidden).
+    first: np.ndarray  # The state that it starts from, (states, layers, directions, hidden).
+
+
+class Recording:
+    """A batch run without dropout. `x`, `dy`, `first` and `values` are NumPy arrays."""
+
+    def __init__(self, net: Network, batch: Batch) -> None:
+        self.net, layer, to_numpy = net, net.layer, net.engine.to_numpy
+        self.batch = batch = net.checked(batch._replace(noise=None))
+        rows, time = batch.x.shape[:2]
+        self.lengths = np.full(rows, time) if batch.lengths is None else batch.lengths
+        self.resets = np.zeros((rows, time), bool) if batch.resets is None else batch.resets
+        self.real = np.arange(time) < self.lengths[:, None]
+        if self.lengths.max(initial=0) < 2:
+            raise ValueError(
+                "A gradient needs steps to travel through: give a sequence of at least 2, not "
+                f"{self.lengths.max(initial=0)}."
+            )
+        _check_fits(net, rows, time)
+
+        x, self.encoder_tape = net.encode(batch.x, None, lazy=False)
+        y, _, tape = layer.forward(x, batch.state, batch.lengths, batch.resets, training=False)
+        _, dy, self.readout_grads = net.score(y, batch)
+        self.x, self.dy = to_numpy(x), to_numpy(dy)
+        self.values = [
+            {name: to_numpy(array) for name, array in tape.values(index).items()}
+            for index in range(layer.num_layers)
+        ]
+        self.first = self._first_state()
+        self.overflows = not np.isfinite(to_numpy(y)).all()
+        self._check_numbers()
+
+    def _first_state(self) -> np.ndarray:
+        """(states, layers, directions, batch, hidden)"""
+        layer, state = self.net.layer, self.batch.state
+        shape = layer.cell.states, layer.num_layers, layer.directions, len(self.x), -1
+        if state is None:
+            return np.zeros((*shape[:-1], layer.hidden_size), layer.dtype)
+        parts = state if isinstance(state, tuple) or layer.cell.states > 1 else [state]
+        return np.array([layer.engine.to_numpy(part) for part in parts], layer.dtype).reshape(shape)
+
+    def _check_numbers(self) -> None:
+        """Without this, a NaN that came in with the data would be blamed on the network."""
+        if not all(np.isfinite(weight).all() for weight in self.net.state_dict().values()):
+            raise ValueError("The weights hold NaN or infinity. Train again with a lower rate.")
+        spoiled = not self.overflows and np.isnan(self.dy).any()
+        if spoiled or not (np.isfinite(self.x[self.real]).all() and np.isfinite(self.first).all()):
+            raise ValueError("The data holds NaN or infinity: remove or fill those values.")
+        if not self.dy.any():
+            raise ValueError(
+                "There is no gradient to follow: the loss does not change with the layer's "
+                "output. Check that the readout and the targets' weights are not all zero."
+            )
+
+    def sequences(self) -> Iterator[Sequence]:
+        """Each row, or with resets, each piece of each row."""
+        for row, length in enumerate(self.lengths):
+            cuts = sorted({0, *np.flatnonzero(self.resets[row, :length]), length})
+            for start, stop in pairwise(cuts):
+                first = self.first[:, :, :, row].copy()
+                first[:, :, :1] *= not self.resets[row, start]
+                first[:, :, 1:] *= stop == length
+                yield Sequence(self.x[row, start:stop], self.dy[row, start:stop], first)
+
+
+def _check_fits(net: Network, rows: int, time: int) -> None:
+    layer, cell = net.layer, net.layer.cell
+    width, itemsize = layer.num_layers * layer.output_size, np.dtype(net.dtype).itemsize
+    taped = 4 * (cell.states + cell.saved + 2) * width + 4 * layer.input_size
+    taped += 0 if net.pooling else net.outputs
+    one_row = (cell.states * (cell.slots + cell.states + 1) + 8) * width
+    weights = sum(map(math.prod, net.weight_shapes.values()))
+    check_memory(
+        itemsize * (time * (rows * taped + one_row) + 8 * weights),
+        f"Inspecting {rows:,} rows of {time:,} steps",
+        "Pass fewer rows, or shorter ones.",
+    )
