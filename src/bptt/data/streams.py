@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from bptt.data.vocabulary import boundary
+from bptt.engines import get_engine
 from bptt.gradients import Batch
 
 HELD_OUT_SHARE = 0.05
@@ -31,15 +32,18 @@ def hold_out(text: str, unit: str) -> tuple[list[str], list[str]]:
 class Streams:
     """Each row reads its own stretch of the tokens, and on round them, so that none is left out.
 
-    Row i of a batch continues row i of the batch before it.
+    Row i of a batch continues row i of the batch before it. The tokens stay on the `engine`.
     """
 
-    def __init__(self, ids: np.ndarray, rows: int, steps: int) -> None:
-        self.ids, self.steps = ids, steps
-        self.places = (np.arange(rows) * len(ids) // rows)[:, None] + np.arange(steps + 1)
+    def __init__(self, ids: np.ndarray, rows: int, steps: int, engine: str = "reference") -> None:
+        self.asarray, self.steps = get_engine(engine).asarray, steps
+        self.ids = self.asarray(ids, "int32") if engine == "gpu" else ids  # It cannot index uint16.
+        places = (np.arange(rows) * len(ids) // rows)[:, None] + np.arange(steps + 1)
+        self.places = self.asarray(places, "int64")
 
     def __call__(self, update: int) -> Batch:
-        tokens = self.ids[(self.places + update * self.steps) % len(self.ids)].astype(np.int64)
+        tokens = self.ids[(self.places + update * self.steps) % len(self.ids)]
+        tokens = self.asarray(tokens, "int64")
         return Batch(tokens[:, :-1], tokens[:, 1:])
 
 

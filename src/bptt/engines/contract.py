@@ -66,6 +66,10 @@ class Engine(ABC):
         """Whether `values` is an array of a kind that only this engine can read."""
         return False
 
+    def free_memory(self) -> int | None:
+        """The bytes left for this engine's arrays, or None if they live in the host's memory."""
+        return None
+
     def asarray(self, values: Any, dtype: str) -> Array:
         """`values` as this engine's array, copied only if need be."""
         return np.asarray(values, dtype)

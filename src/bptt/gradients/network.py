@@ -165,7 +165,9 @@ class Network(Module):
         """As `score`, but from what the readout sees: the outputs after any pooling."""
         counted, targets, weights = None, batch.targets, batch.weights
         if not self.pooling and batch.lengths is not None:
-            counted = self._real_steps(batch.lengths, features.shape[1])
+            # Found on the host: a mask would make a GPU stop and count, at each use.
+            real = np.nonzero(np.arange(features.shape[1]) < batch.lengths[:, None])
+            counted = tuple(self.engine.asarray(places, "int64") for places in real)
         features, mask = locked_dropout(self, features, batch.noise, "output", self.dropout)
         shape, axes = tuple(features.shape), features.ndim - 1
 

@@ -89,7 +89,7 @@ class LanguageModel(Job):
             rate = warmup_cosine(recipe.rate, recipe.steps)
             self.history_ = train(
                 net,
-                streams.Streams(ids, recipe.batch, recipe.truncate),
+                streams.Streams(ids, recipe.batch, recipe.truncate, self.engine),
                 recipe.steps,
                 AdamW(net, rate, betas=(0.9, 0.99), decay=recipe.decay, clip=1.0),
                 carry=True,

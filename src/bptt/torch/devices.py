@@ -24,7 +24,7 @@ class OpenMP:
     """PyTorch's threads spin after each of its operators, so we work on them, not beside them."""
 
     def __init__(self) -> None:
-        entry = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+        entry = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
         self.address = ctypes.cast(entry, ctypes.c_void_p).value or 0
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self.give_up)

@@ -1,4 +1,4 @@
-"""The modules. They inherit all but the computation from torch.nn's: arguments, names, first weights."""
+"""The modules. All but the computation is torch.nn's: arguments, names and first weights."""
 
 from typing import Any
 
@@ -41,6 +41,7 @@ class Stack(nn.RNNBase):
         if torch._C._are_functorch_transforms_active():
             operators.refuse("vmap or the other transforms of torch.func")
         state = self._state_parts(hx)
+        y: Any
         if isinstance(input, PackedSequence):
             if lengths is not None or resets is not None:
                 raise ValueError("lengths= and resets= go with padded input, not a PackedSequence.")
@@ -159,15 +160,15 @@ def _cast(tensors: list[Tensor], dtype: torch.dtype) -> list[Tensor]:
     return [tensor if tensor.dtype == dtype else tensor.to(dtype) for tensor in tensors]
 
 
-class RNN(Stack, nn.RNN):  # type: ignore[misc]
+class RNN(Stack, nn.RNN):
     """`torch.nn.RNN`, with its arguments."""
 
 
-class GRU(Stack, nn.GRU):  # type: ignore[misc]
+class GRU(Stack, nn.GRU):
     """`torch.nn.GRU`, with its arguments."""
 
 
-class LSTM(Stack, nn.LSTM):  # type: ignore[misc]
+class LSTM(Stack, nn.LSTM):
     """`torch.nn.LSTM`, with its arguments but for `proj_size`."""
 
 

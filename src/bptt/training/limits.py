@@ -25,8 +25,8 @@ def available_memory() -> int:
     return max(0, min(limits))
 
 
-def check_memory(needed: float, what: str, remedy: str) -> None:
-    if needed > 1e7 and needed > (available := available_memory()):
+def check_memory(needed: float, what: str, remedy: str, free: int | None = None) -> None:
+    if needed > 1e7 and needed > (available := available_memory() if free is None else free):
         raise MemoryError(
             f"{what} needs about {needed / 1e9:,.2f} GB of memory, but {available / 1e9:,.2f} GB "
             f"is available. {remedy}"
@@ -42,9 +42,9 @@ def check_training_fits(net: Network, batch: int, time: int) -> None:
         raise ValueError(f"A network can have {MOST_WEIGHTS:,} weights, not {weights:,}. {smaller}")
     for_weights = itemsize * weights * (COPIES_OF_WEIGHTS + min(get_threads(), batch))
     check_memory(for_weights, f"Training {weights:,} weights", smaller)
-    if net.engine.name != "gpu":
-        values = layer.num_layers * (layer.cell.states + layer.cell.saved + 3) * layer.output_size
-        values += 3 * layer.input_size + (0 if net.pooling else net.outputs)
-        what = f"Training on {batch:,} rows of {time:,} steps"
-        remedy = "Lower --batch or --hidden, or use shorter sequences (for text, --truncate)."
-        check_memory(for_weights + itemsize * values * batch * time, what, remedy)
+    values = layer.num_layers * (layer.cell.states + layer.cell.saved + 3) * layer.output_size
+    values += 3 * layer.input_size + (0 if net.pooling else net.outputs)
+    what = f"Training on {batch:,} rows of {time:,} steps"
+    remedy = "Lower --batch or --hidden, or use shorter sequences (for text, --truncate)."
+    needed = for_weights + itemsize * values * batch * time
+    check_memory(needed, what, remedy, net.engine.free_memory())

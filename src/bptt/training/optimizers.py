@@ -36,8 +36,9 @@ class Optimizer(ABC):
         self.module, self.updates = module, 0
         self.rate = rate if callable(rate) else checks.positive("rate", rate)
         self.clip = None if clip is None else checks.positive("clip", clip)
+        dtype = "float64" if module.dtype == "float64" else "float32"  # 16 bits would lose g * g.
         self.moments = {
-            name: [module.engine.zeros(shape, module.dtype) for _ in range(moments)]
+            name: [module.engine.zeros(shape, dtype) for _ in range(moments)]
             for name, shape in module.weight_shapes.items()
         }
 

@@ -79,4 +79,4 @@ class State:
         self.net.load_state_dict(under("net/", arrays))
         self.averaged.load_state_dict(under("averaged/", arrays))
         for name, moment in self._moments().items():
-            moment[...] = self.net.engine.asarray(arrays[name], self.net.dtype)
+            moment[...] = self.net.engine.asarray(arrays[name], arrays[name].dtype.name)

@@ -1,7 +1,7 @@
 """What the kernels run on: a card, or Triton's interpreter."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ def card_of(device: torch.device) -> Card:
     """The interpreter follows the plans of an H100."""
     if device.type != "cuda":
         return H100
-    card = torch.cuda.get_device_properties(device)
+    card: Any = torch.cuda.get_device_properties(device)
     if torch.version.hip or card.major < 8:
         raise ValueError(
             f"The gpu engine needs an NVIDIA card of compute capability 8.0 or more, not "

@@ -26,6 +26,12 @@ class GpuEngine(Engine):
     def owns(self, values: Any) -> bool:
         return isinstance(values, Tensor)
 
+    def free_memory(self) -> int | None:
+        if self.device.type != "cuda":
+            return None
+        idle = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+        return torch.cuda.mem_get_info()[0] + idle
+
     def asarray(self, values: Any, dtype: str) -> Tensor:
         if not isinstance(values, Tensor):
             on_host = np.asarray(values, "float32" if dtype == "bfloat16" else dtype)

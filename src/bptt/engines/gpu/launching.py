@@ -80,7 +80,7 @@ def _launch(
             f"One step of {batch:,} rows and {hidden:,} units is too large for the gpu engine's "
             "32-bit offsets within a step. Use fewer rows or units."
         )
-    layout = plans.Layout(hidden, *slots, *counts, "tf32x3" if exact else "tf32")  # type: ignore[call-arg, arg-type]
+    layout = plans.Layout._make([hidden, *slots, *counts, "tf32x3" if exact else "tf32"])
     exact = exact or INTERPRETED  # The interpreter has no `tanh.approx`.
     if backward:
         step = render(cell.backward, (*[cell.states] * 3, cell.saved), exact)

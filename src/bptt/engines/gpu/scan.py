@@ -74,30 +74,30 @@ class Blocks(NamedTuple):
     """
 
     columns: slice
-    count: int  # Slots in that run.
-    index: Tensor  # Each block's place in it.
+    slots: int  # In that run.
+    places: Tensor  # Each block's place in it.
     in_order: bool
 
     def spread(self, weight: Tensor) -> Tensor:
         """For each slot, the sum of the blocks that feed it."""
         if self.in_order:
             return weight
-        blocks = weight.unflatten(0, (len(self.index), -1))
-        slots = weight.new_zeros(self.count, *blocks.shape[1:])
-        return slots.index_add_(0, self.index, blocks).flatten(0, 1)
+        blocks = weight.unflatten(0, (len(self.places), -1))
+        slots = weight.new_zeros(self.slots, *blocks.shape[1:])
+        return slots.index_add_(0, self.places, blocks).flatten(0, 1)
 
     def picked(self, slots: Tensor) -> Tensor:
         """For each block, the gradient of the slot that it feeds."""
         if self.in_order:
             return slots
-        return slots.unflatten(0, (self.count, -1)).index_select(0, self.index).flatten(0, 1)
+        return slots.unflatten(0, (self.slots, -1)).index_select(0, self.places).flatten(0, 1)
 
 
 @cache
 def _blocks(slots: tuple[int, ...], hidden: int, device: torch.device) -> Blocks:
     low, high = min(slots), max(slots) + 1
-    index, in_order = torch.tensor(slots, device=device) - low, slots == tuple(range(low, high))
-    return Blocks(slice(low * hidden, high * hidden), high - low, index, in_order)
+    places, in_order = torch.tensor(slots, device=device) - low, slots == tuple(range(low, high))
+    return Blocks(slice(low * hidden, high * hidden), high - low, places, in_order)
 
 
 def _copy(array: Tensor) -> Tensor:

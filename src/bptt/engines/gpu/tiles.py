@@ -56,7 +56,7 @@ def store(array, t, at, tiles, L, P):
 
 @triton.jit
 def load_marks(resets, t, at, length):
-    """Which rows start afresh at step t, as a tuple of one. With no resets it is empty, and free."""
+    """Which rows start afresh at step t, as a tuple of one; with no resets, an empty tuple."""
     marks = ()
     if resets is not None:
         real = ((at[1] < at[3]) & (t >= 0) & (t < length)) != 0  # As in `during`.
