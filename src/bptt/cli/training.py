@@ -16,7 +16,7 @@ from bptt.engines import get_engine
 from bptt.engines.threads import set_threads
 from bptt.jobs.job import job_class, load
 from bptt.training import Diverged, Run
-from bptt.training.files import check_writable
+from bptt.training.files import check_writable, remove
 from bptt.training.ranks import MpiRanks, Ranks
 
 # A model that goes on learning may change these settings. The others fix its weights or its data.
@@ -38,7 +38,7 @@ def train_job(
     """
     running, training, machine = groups
     given = {k: v for k, v in {**asdict(training), **settings}.items() if v is not None}
-    checkpoint = running.out.with_name(running.out.name + ".resume")
+    checkpoint = Path(f"{running.out}.resume")
     set_threads(machine.threads)
     with _ranks(running.mpi, machine.threads) as ranks:
         get_engine(machine.engine)
@@ -67,12 +67,12 @@ def train_job(
             spare = running.out.with_stem(running.out.stem + ".last-good")
             check_writable(spare, files)
             model.save(spare)
-            checkpoint.unlink(missing_ok=True)
+            remove(checkpoint)
             raise Diverged(f"{error} The last good weights are in {spare}.") from None
         if ranks.rank:
             return None
         model.save(running.out)
-        checkpoint.unlink(missing_ok=True)
+        remove(checkpoint)
         note(f"Trained in {time.monotonic() - started:.1f} s, and saved to {running.out}.")
         return model
 

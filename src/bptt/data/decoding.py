@@ -15,7 +15,7 @@ def read_text(path: str | Path, encoding: str | None = None) -> str:
     if encoding is None:
         matches = from_bytes(raw, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
         # Valid UTF-8 is UTF-8 however odd it looks: by looks alone, "°" can come out as "Â°".
-        plausible = [match for match in matches if match.encoding == "utf_8" or match.chaos < 1]
+        plausible = [m for m in matches if m.encoding == "utf_8" or m.bom or m.chaos < 1]
         match = min(plausible, key=lambda match: match.encoding != "utf_8", default=None)
         if match is None:
             raise ValueError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. {advice}")

@@ -36,8 +36,10 @@ def _chosen(settings: dict[str, Any], name: str, default: Any) -> Any:
 def choose_shape(settings: dict[str, Any], tokens: int, vocabulary: int) -> Shape:
     sizes = (1e5, 128), (5e6, 256), (5e7, 384), (math.inf, 512)
     hidden = _chosen(settings, "hidden", next(size for most, size in sizes if tokens < most))
+    hidden = checks.whole_number("hidden", hidden)
+    layers = checks.whole_number("layers", settings["layers"])
     embedding = hidden if settings["tied"] else 64 if vocabulary < 1000 else 128
-    return Shape(settings["cell"], hidden, settings["layers"], embedding, bool(settings["tied"]))
+    return Shape(settings["cell"], hidden, layers, embedding, bool(settings["tied"]))
 
 
 def choose_recipe(settings: dict[str, Any], shape: Shape, tokens: int, vocabulary: int) -> Recipe:

@@ -8,9 +8,11 @@ import numpy as np
 from bptt.engines import Array, Engine
 
 
-def whole_number(name: str, value: Any, least: int = 1) -> int:
+def whole_number(name: str, value: Any, least: int = 1, most: float = np.inf) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if int(value) > most:
+        raise ValueError(f"{name} can be at most {most:,}, not {value:,}.")
     return int(value)
 
 

@@ -13,6 +13,7 @@ from bptt.nn.linear import Lookup
 from bptt.nn.module import Gradients, Module
 
 State = Any  # h, or a tuple such as (h, c); each is (layers * directions, batch, hidden).
+MOST_LAYERS = 1000
 STATE_AXES = "layers * directions, batch, hidden"
 
 
@@ -71,7 +72,7 @@ class Recurrent(Module):
         self.cell, self.bias, self.bidirectional = cell, bool(bias), bool(bidirectional)
         self.input_size = checks.whole_number("input_size", input_size)
         self.hidden_size = hidden = checks.whole_number("hidden_size", hidden_size)
-        self.num_layers = checks.whole_number("num_layers", num_layers)
+        self.num_layers = checks.whole_number("num_layers", num_layers, most=MOST_LAYERS)
         self.dropout = checks.fraction("dropout", dropout)
         self.weight_dropout = checks.fraction("weight_dropout", weight_dropout)
         self.directions = 2 if bidirectional else 1

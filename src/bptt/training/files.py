@@ -1,10 +1,11 @@
 """Files of arrays and JSON, in the safetensors format. Loading one runs no code."""
 
+import glob
 import hashlib
 import json
 import os
-import secrets
 import shutil
+import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -26,14 +27,20 @@ def check_writable(path: str | Path, inputs: Iterable[str | Path] = ()) -> None:
         raise ValueError(f"Cannot write to {path}: there is no folder {path.parent}. Create it.")
     draft = _draft_of(path.resolve())
     try:
-        draft.touch(exist_ok=False)
+        draft.touch()
         draft.unlink()
     except OSError as error:
         raise ValueError(f"Cannot write to {path}: {error.strerror}. Choose another.") from None
 
 
 def _draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    return path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.part")
+
+
+def remove(path: Path) -> None:
+    """Remove a file, and any draft of it that a killed process left."""
+    for file in (path, *path.parent.glob(f".{glob.escape(path.name)}.*.part")):
+        file.unlink(missing_ok=True)
 
 
 def write_atomically(path: str | Path, content: bytes) -> None:
@@ -41,6 +48,7 @@ def write_atomically(path: str | Path, content: bytes) -> None:
     target = Path(path).resolve()
     draft = _draft_of(target)
     try:
+        draft.unlink(missing_ok=True)  # In a container, a killed process had this same number.
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
