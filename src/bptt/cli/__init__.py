@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from bptt.cli import evaluate, export, forecast, inspect, predict, text
+from bptt.cli import evaluate, export, forecast, inspect, predict, sequences, text
 from bptt.cli.console import USER_ERRORS, note, use_utf8, wording_of
 
 app = App(
@@ -22,6 +22,9 @@ app.command(text.demo)
 app.command(train)
 train.command(text.train_text, name="text")
 train.command(forecast.train_forecast, name="forecast")
+train.command(sequences.train_classify, name="classify")
+train.command(sequences.train_regress, name="regress")
+train.command(sequences.train_tag, name="tag")
 app.command(text.sample)
 app.command(predict.predict)
 app.command(evaluate.evaluate, name="eval")
