@@ -181,6 +181,18 @@ def test_truncation_of_a_ragged_bidirectional_stack_with_resets_matches_autograd
     assert report.truncation.lost[4] == pytest.approx(expected, rel=1e-9)
 
 
+def test_with_pooling_a_truncation_keeps_each_rows_last_steps():
+    rng = np.random.default_rng(9)
+    net, x, lengths = network("gru", rng, "last"), rng.normal(size=(2, 11, 3)), np.array([11, 6])
+    full = flat(net.gradients(x, [1, 3], lengths=lengths)[1])
+    state = net.layer(x, lengths=lengths - 4)[1]
+    kept = flat(net.gradients(np.array([x[0, 7:], x[1, 2:6]]), [1, 3], state=state)[1])
+
+    lost = bptt.inspect(net, x, [1, 3], truncate=4, lengths=lengths).truncation.lost
+
+    assert lost[4] == pytest.approx(np.linalg.norm(kept - full) / np.linalg.norm(full), rel=1e-9)
+
+
 def test_padding_changes_nothing():
     rng = np.random.default_rng(6)
     net = network("gru", rng, ("mean", "max"), bidirectional=True)

@@ -29,6 +29,13 @@ def test_small_weights_vanish(gain, horizon, time):
     assert (verdict.kind, verdict.horizon) == ("vanishing", horizon)
 
 
+def test_jacobians_below_one_are_named_as_the_cause():
+    verdict = inspect(elman(0.9)).verdict
+    assert (verdict.kind, verdict.horizon) == ("vanishing", 43)
+    assert "keeps about 90%" in verdict.reason
+    assert "norm is below 1" in verdict.reason
+
+
 def test_shut_forget_gates_vanish_and_open_ones_do_not():
     def kind(bias):
         layer = bptt.LSTM(2, 16, seed=0)
@@ -40,9 +47,9 @@ def test_shut_forget_gates_vanish_and_open_ones_do_not():
 
 
 def test_slow_fading_is_a_fault_only_where_most_steps_are_far_from_any_loss():
-    each_step, at_the_end = (inspect(elman(0.9, pooling=p), 400).verdict for p in (None, "last"))
+    each_step, at_the_end = (inspect(elman(0.95, pooling=p), 800).verdict for p in (None, "last"))
     assert (each_step.kind, at_the_end.kind) == ("healthy", "vanishing")
-    assert each_step.horizon == at_the_end.horizon == 43  # 0.9^43 > 0.01 > 0.9^44
+    assert each_step.horizon == at_the_end.horizon == 89  # 0.95^89 > 0.01 > 0.95^90
 
 
 def test_a_rotation_keeps_the_gradient():

@@ -40,6 +40,8 @@ def truncation(measured: Truncation, truncate: int | None) -> Figure:
     if truncate in lengths and np.isfinite(share := measured.lost[truncate]):
         words = f"{truncate:,} loses {percent(share)}"
         _mark(axes, truncate, share, words, measured.longest**0.8)
+    if measured.overflows:
+        _say_overflowed(axes)
     axes.set_xscale("log", base=2)
     axes.set_ylim(bottom=0)
     axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -118,12 +120,18 @@ def _finite(values: np.ndarray) -> np.ndarray:
 
 def _log_line(axes: Axes, x: Any, y: np.ndarray, least_ratio: float = 50, **style: Any) -> None:
     """A line, on a log scale if its ends are far enough apart to need one."""
+    if not np.isfinite(y).any():
+        _say_overflowed(axes)
     y = _finite(np.where(y > 1e-100, y, np.nan))
     axes.plot(x, y, **style)
     axes.margins(x=0.01)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     if np.isfinite(y).any() and np.nanmax(y) > least_ratio * np.nanmin(y):
         axes.set_yscale("log")
+
+
+def _say_overflowed(axes: Axes) -> None:
+    axes.text(0.5, 0.5, "The gradient overflows", color=INK, ha="center", transform=axes.transAxes)
 
 
 def _mark(axes: Axes, x: float, y: float, words: str, room: float) -> None:

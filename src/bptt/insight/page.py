@@ -29,7 +29,6 @@ def render(report: "Report", title: str) -> str:
         title=title,
         layer=report.network.layer,
         weights=sum(map(math.prod, report.network.weight_shapes.values())),
-        overflows=not all(map(math.isfinite, report.truncation.lost.values())),
         pictures={name: _base64(figure.png(dpi=170)) for name, figure in report.figures.items()},
         viewer=_viewer_data(report),
     )

@@ -14,12 +14,17 @@ class Truncation(NamedTuple):
     shortest: int  # The shortest of them that keeps 95%.
     longest: int  # The longest sequence, at which nothing is cut.
 
+    @property
+    def overflows(self) -> bool:
+        return not np.isfinite(list(self.lost.values())).all()
+
 
 class Chunks:
     """The gradient with the sequence cut every so many steps, for any network.
 
     Each chunk becomes a row that starts from its true state, so all run as one batch. With a
-    forward layer and a loss at each step, this is the gradient that `Truncated` gives.
+    forward layer and a loss at each step, this is the gradient that `Truncated` gives. With
+    pooling, the loss comes at a row's end, so the cuts are counted from there.
     """
 
     def __init__(self, recording: Recording) -> None:
@@ -35,23 +40,29 @@ class Chunks:
     def gradient(self, steps: int) -> np.ndarray:
         """The gradients of all the weights, end to end."""
         recording, net = self.recording, self.recording.net
-        rows, time = recording.real.shape
-        starts = np.arange(0, time, steps)
+        lengths = recording.lengths[:, None]
+        edges = np.arange(0, self.longest + steps, steps) - (-lengths % steps) * bool(net.pooling)
+        edges = edges.clip(0, lengths)
+        sides, sizes = (edges[:, :-1], edges[:, 1:]), np.diff(edges).ravel()
+        filled = np.arange(steps) < sizes[:, None]
 
         def chunks(array: np.ndarray) -> np.ndarray:
-            padding = [(0, 0), (0, -time % steps), *[(0, 0)] * (array.ndim - 2)]
-            return np.pad(array, padding).reshape(-1, steps, *array.shape[2:])
+            cut = np.zeros((*filled.shape, *array.shape[2:]), array.dtype)
+            cut[filled] = array[recording.real]
+            return cut
 
-        edges = starts, np.minimum(starts + steps, time)
-        first = np.stack([s[:, :, :, e] for s, e in zip(self.entering, edges, strict=False)], 2)
-        state = tuple(first.reshape(len(first), -1, rows * len(starts), first.shape[-1]))
-        lengths, resets = chunks(recording.real).sum(axis=1), chunks(recording.resets)
-        tape = net.layer.forward(chunks(recording.x), state, lengths, resets, training=False)[2]
-        back = net.layer.backward(tape, chunks(recording.dy))
+        rows = np.arange(len(edges))[:, None]
+        first = np.stack([s[:, :, rows, e] for s, e in zip(self.entering, sides, strict=False)], 2)
+        state = tuple(first.reshape(len(first), -1, len(sizes), first.shape[-1]))
+        x, dy, resets = map(chunks, (recording.x, recording.dy, recording.resets))
+        back = net.layer.backward(net.layer.forward(x, state, sizes, resets, training=False)[2], dy)
 
-        dx = back.x.reshape(rows, -1, back.x.shape[2])[:, :time]
+        dx = np.zeros_like(recording.x)
+        dx[recording.real] = net.engine.to_numpy(back.x)[filled]
         copies = {name: gradient + 0 for name, gradient in recording.readout_grads.items()}
-        grads = net.with_encoder_gradients({**back.weights, **copies}, recording.encoder_tape, dx)
+        grads = net.with_encoder_gradients(
+            {**back.weights, **copies}, recording.encoder_tape, net.engine.asarray(dx, net.dtype)
+        )
         return np.concatenate([net.engine.to_numpy(g).ravel() for g in grads.values()], dtype=float)
 
 

@@ -1,6 +1,5 @@
 """The measurements, in plain words."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -50,10 +49,13 @@ def _diagnosis(flow: Flow, way: str) -> tuple[str, str]:
     remedy += "whose gates start open to the past, or shorten the sequences."
     far = min(SOON, len(reach) - 1)
     factor = reach[far] ** (1 / far)  # Short sequences are judged by the same rate of fading.
+    fading = f"each step keeps about {factor:.0%} of the gradient"
     if factor < NOTHING ** (1 / SOON) and reach[far] < FELT**2:
-        fading = f"each step keeps about {percent(factor)} of the gradient"
-        left = f"{steps(far)} {way}, {reach[far]:.0e} of it" if reach[far] else "soon none"
-        return "vanishing", f"{fading}, so {left} is left. {remedy}"
+        return "vanishing", f"{fading}, so it is gone within a few steps. {remedy}"
+    stretch = max(norms.max() for norms in flow.jacobians.values())
+    if stretch < 1 and reach[: 2 * SOON].min() < FELT:
+        cause = "no direction is spared: every Jacobian's norm is below 1"
+        return "vanishing", f"{fading}, and {cause}. {remedy}"
     if (starved := float(np.mean(flow.arriving < NOTHING))) > 0.5:
         return "vanishing", (
             f"{percent(starved)} of the steps are so far from any loss that under a ten-millionth "
@@ -63,6 +65,8 @@ def _diagnosis(flow: Flow, way: str) -> tuple[str, str]:
 
 
 def _about_horizon(horizon: int, measured: int, way: str) -> str:
+    if not horizon:
+        return f"It learns from no other step: under 1% of the gradient gets even 1 step {way}."
     if horizon == measured:
         return (
             f"It learns from at least {steps(horizon)} {way}: over 1% of the gradient gets as far "
@@ -73,7 +77,7 @@ def _about_horizon(horizon: int, measured: int, way: str) -> str:
 
 def _about_truncation(truncation: Truncation, truncate: int | None) -> str:
     lost, shortest, longest = truncation
-    if not all(map(math.isfinite, lost.values())):
+    if truncation.overflows:
         return "The full gradient overflows, so no truncation can be compared with it."
     words = ""
     if truncate and truncate >= longest:
