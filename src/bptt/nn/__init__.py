@@ -2,6 +2,7 @@
 
 from bptt.nn.dense import Dense
 from bptt.nn.dropout import Noise
+from bptt.nn.embedding_sum import EmbeddingSum
 from bptt.nn.linear import Embedding, Linear
 from bptt.nn.losses import absolute_error, cross_entropy, squared_error
 from bptt.nn.module import Gradients, Module
@@ -14,6 +15,7 @@ __all__ = [
     "RNN",
     "Dense",
     "Embedding",
+    "EmbeddingSum",
     "Gradients",
     "Linear",
     "Module",
