@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 from bptt.cells import Cell, sigmoid
 from bptt.engines.threads import get_threads, set_threads
-from bptt.gradients import Batch, Full, Network, Truncated
+from bptt.gradients import (
+    RTRL,
+    Batch,
+    Checkpointed,
+    Expanded,
+    Full,
+    Network,
+    Truncated,
+    WrongGradient,
+    check_gradients,
+)
 from bptt.jobs import load
 from bptt.jobs.job import JOBS
 from bptt.jobs.text import LanguageModel
@@ -16,12 +26,15 @@ __all__ = [
     "GRU",
     "LSTM",
     "RNN",
+    "RTRL",
     "SGD",
     "AdamW",
     "Batch",
     "Cell",
+    "Checkpointed",
     "Diverged",
     "Embedding",
+    "Expanded",
     "Full",
     "LanguageModel",
     "Linear",
@@ -30,6 +43,8 @@ __all__ = [
     "Recurrent",
     "Run",
     "Truncated",
+    "WrongGradient",
+    "check_gradients",
     "get_threads",
     "load",
     "set_threads",
@@ -40,6 +55,7 @@ __all__ = [
 
 # What needs a heavy library is imported on first use.
 _LAZY = {name: module for module, name in JOBS.values()}
+_LAZY["inspect"] = "bptt.insight.report"
 
 if not TYPE_CHECKING:
 
