@@ -51,6 +51,9 @@ def inspect(
         )
     if batch:
         raise TypeError(f"Only a bare Network takes {', '.join(batch)}; a model makes its own.")
+    labelled = model.kind not in ("text", "forecast")
+    if labelled and targets is None and isinstance(data, list | np.ndarray):
+        raise ValueError("A gradient needs the right answers too: call inspect(model, X, y).")
     example = model.example(data if targets is None else (data, targets))
     example = example._replace(truncate=truncate or example.truncate)
     return Report(example, history or model.history_)

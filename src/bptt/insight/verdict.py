@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bptt.insight.flow import Flow
-from bptt.insight.truncation import Truncation
+from bptt.insight.truncation import KEPT, Truncation
 from bptt.insight.units import Units
 
 FELT = 0.01  # The least share of a gradient that still teaches much.
@@ -87,7 +87,11 @@ def _about_truncation(truncation: Truncation, truncate: int | None) -> str:
     words += f"The shortest truncation that keeps 95% is {steps(shortest)}"
     if shortest == longest:
         return f"{words}: the whole of these sequences."
-    return words + (f", most of the {longest:,} measured." if 2 * shortest > longest else ".")
+    if 2 * shortest > longest:
+        return f"{words}, most of the {longest:,} measured."
+    if any(length > shortest and share > 1 - KEPT for length, share in lost.items()):
+        return f"{words}, though some longer ones cut at worse places and keep less."
+    return f"{words}."
 
 
 def _about_units(layers: list[Units]) -> str:
