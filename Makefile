@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-gpu lint bench bench-gpu
 
 demo: .venv/installed
 	$(BIN)/bptt demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2
+
+test-gpu: .venv/installed-dev
+	TRITON_INTERPRET=0 $(BIN)/pytest -q tests/gpu
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -17,6 +20,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-gpu: .venv/installed-dev
+	$(BIN)/python -m benchmarks.gpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,170 @@
+"""Networks, jobs and the PyTorch modules on the GPU engine, against the same on the CPU."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from judges import assert_close, randomise
+from processes import python
+
+import bptt
+import bptt.cli
+import bptt.torch
+
+pytest.importorskip("triton")
+
+from bptt.engines.gpu import plans
+from bptt.engines.gpu.card import INTERPRETED
+from bptt.torch import devices, passes
+
+DEVICE = "cpu" if INTERPRETED else "cuda"
+
+
+@pytest.fixture(autouse=True)
+def as_on_a_card(monkeypatch):
+    """NumPy can read the interpreter's tensors but not a card's, so here it may read neither."""
+
+    def refuse(*_, **__):
+        raise TypeError("NumPy was given a tensor: use engine.to_numpy.")
+
+    monkeypatch.setattr(torch.Tensor, "__array__", refuse)
+    if INTERPRETED:  # One program for the whole batch, as each costs the interpreter as much.
+        monkeypatch.setattr(plans, "choose", lambda *_: plans.Plan("held", 16, 64, 2, 16))
+
+
+def twins(outputs=4, loss="cross_entropy", tokens=None, **options):
+    for engine in ("gpu", "reference"):
+        encoder = tokens and bptt.Embedding(tokens, 3, engine=engine)
+        layer = bptt.RNN(3, 5, engine=engine)
+        net = bptt.Network(layer, outputs, loss, encoder=encoder, **options)
+        yield randomise(net, np.random.default_rng(0))
+
+
+RNG = np.random.default_rng(1)
+X, CLASSES = RNG.normal(size=(3, 4, 3)), RNG.integers(4, size=(3, 4))
+POOLED = {"pooling": ("last", "mean", "max")}
+CASES = {
+    "tokens": ({"tokens": 4, "dropout": 0.3, "label_smoothing": 0.1}, CLASSES, CLASSES, None),
+    "pooled": ({"loss": "mae", **POOLED}, X, X[:, :, 0], None),
+    "truncated": ({"loss": "mse", "outputs": 3}, X, X, bptt.Truncated(2)),
+    "checkpointed": (POOLED, X, CLASSES[:, 0], bptt.Checkpointed()),
+    "expanded": ({"tokens": 4}, CLASSES, CLASSES, bptt.Expanded()),
+    "rtrl": ({}, X, np.eye(4)[CLASSES], bptt.RTRL()),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_networks_give_the_reference_gradients(case):
+    options, x, targets, method = CASES[case]
+    rows, found = {"lengths": [4, 1, 3], "weights": [1.0, 2.0, 0.5], "noise": bptt.Noise(0)}, []
+    for net in twins(**options):
+        loss, grads = net.gradients(x, targets, method, **rows)
+        found.append({"loss": loss} | {k: net.engine.to_numpy(g) for k, g in grads.items()})
+    assert_close(*found, 5e-5)
+
+
+@pytest.mark.parametrize("make", [bptt.AdamW, lambda *a, **k: bptt.SGD(*a, momentum=0.9, **k)])
+def test_training_ends_with_the_reference_weights(make):
+    nets = list(twins())
+    for net in nets:
+        optimizer = make(net, 0.1, clip=0.1)
+        bptt.train(net, lambda _: bptt.Batch(X, CLASSES), 2, optimizer, carry=True, average=0.5)
+    assert_close(pickle.loads(pickle.dumps(nets[0])).state_dict(), nets[1].state_dict(), 5e-5)
+
+
+def test_adam_sees_gradients_whose_square_is_too_small_for_float16():
+    module = bptt.Linear(2, 2, "float16", "gpu")
+    optimizer = bptt.AdamW(module, 0.125)
+    for _ in range(4):
+        optimizer.step({name: np.full(shape, 1e-4) for name, shape in module.shapes.items()})
+    np.testing.assert_allclose(module.state_dict()["bias"], -0.5, rtol=2e-3)
+
+
+SMALL = {"cell": "rnn", "hidden": 8, "layers": 1, "steps": 1, "batch": 4, "random_state": 0}
+SERIES = [RNG.normal(size=(2 + i % 2, 2)) for i in range(8)]
+WORDS = [["a", "cat"], ["cats", "sat"], ["sat"], ["a", "mat"]]
+JOBS = {  # The class, more settings, what to fit, and what to ask.
+    "classify": ("SequenceClassifier", {}, (SERIES, [0, 1] * 4), "predict_proba", [SERIES]),
+    "regress": (
+        "SequenceRegressor",
+        {},
+        (["a b", "b", "c a", "a"], [1, 2, 3, 4]),
+        "predict",
+        [["a"]],
+    ),
+    "tag": (
+        "SequenceTagger",
+        {},
+        (WORDS, [["D", "N"], ["N", "V"], ["V"], ["D", "N"]]),
+        "score",
+        None,
+    ),
+    "forecast": ("Forecaster", {"horizon": 2, "lookback": 4}, [RNG.normal(size=60)], "predict", []),
+}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_jobs_learn_what_they_do_on_the_cpu(job, tmp_path):
+    name, settings, data, method, asked = JOBS[job]
+    models = [
+        getattr(bptt, name)(**SMALL, **settings, engine=engine).fit(*data)
+        for engine in ("reference", "gpu")
+    ]
+    models[1].save(tmp_path / "model")
+    models.append(bptt.load(tmp_path / "model", "reference"))
+    np.testing.assert_allclose(models[1].history_.norms, models[0].history_.norms, rtol=1e-4)
+    expected, *others = (getattr(m, method)(*(data if asked is None else asked)) for m in models)
+    for got in others:
+        np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_text_model_from_the_gpu_loads_where_there_is_no_pytorch(tmp_path):
+    text, file, model = "to be or not to be\n", tmp_path / "text.txt", tmp_path / "m.safetensors"
+    file.write_text(text)
+    options = "--cell rnn --hidden 8 --steps 2 --batch 2 --truncate 3 --seed 0"
+    for engine in ("reference", "gpu"):
+        command = ["train", "text", str(file), "--out", str(model.with_stem(engine))]
+        bptt.cli.main([*command, *options.split(), "--engine", engine])
+    on_cpu, on_gpu = (bptt.load(model.with_stem(name), name) for name in ("reference", "gpu"))
+    assert_close(on_gpu.network_.state_dict(), on_cpu.network_.state_dict(), 1e-4)
+    assert on_gpu.sample("t", 3, seed=0) == on_cpu.sample("t", 3, seed=0)
+
+    printed = python(f"""
+import sys
+sys.modules["torch"] = sys.modules["triton"] = None
+import bptt
+print(bptt.load({str(model.with_stem("gpu"))!r}).loss("to be"))
+try:
+    bptt.GRU(1, 1, engine="gpu")
+except ImportError as error:
+    print(error)
+""").stdout.splitlines()
+    assert float(printed[0]) == pytest.approx(on_gpu.loss("to be"), rel=1e-5)
+    assert "`gpu` extra" in printed[1]
+
+
+def test_a_missing_card_is_named(monkeypatch):
+    monkeypatch.setattr("bptt.engines.gpu.card.INTERPRETED", False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(ValueError, match="needs an NVIDIA GPU"):
+        bptt.engines.gpu.GpuEngine()
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_pytorch_modules_use_it_for_cuda_tensors(monkeypatch, batch_first):
+    if INTERPRETED:
+        monkeypatch.setattr(passes, "device_of", lambda _: devices.GPU)
+    judge = torch.nn.LSTM(3, 5, batch_first=batch_first, bias=batch_first, bidirectional=True)
+    ours, found = bptt.torch.accelerate(copy.deepcopy(judge)).to(DEVICE), []
+    for module, device in (ours, DEVICE), (judge, "cpu"):
+        x = torch.tensor(X[:2, :3], dtype=torch.float32, device=device, requires_grad=True)
+        h = torch.ones(2, len(x[0, :, 0]) - batch_first, 5, device=device, requires_grad=True)
+        y, (_, c) = module(x, (h, -h))
+        loss = y.sin().sum() + c.square().sum()
+        found.append([y, c, *torch.autograd.grad(loss, [x, h, *module.parameters()])])
+    torch.testing.assert_close(*found, check_device=False)
+    storages = [tensor.untyped_storage().data_ptr() for tensor in found[0]]
+    assert len(set(storages)) == len(storages)
+    assert all(tensor.is_contiguous() for tensor in found[0])  # As the compiler is promised.
