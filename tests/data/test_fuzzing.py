@@ -1,6 +1,7 @@
 """Whatever a file holds, a reader gives sound data or a ValueError of its own."""
 
 import traceback
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,8 @@ PIECES = [
 
 
 def sound_series(path):
-    frames = [regular_series(read_table(path)).table]
+    found = regular_series(read_table(path))
+    frames = [found.table.iloc[start:stop] for start, stop in pairwise(found.bounds)]
     return all(frame.index.is_monotonic_increasing and frame.index.is_unique for frame in frames)
 
 

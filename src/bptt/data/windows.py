@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 VALUES_AT_ONCE = 2**20
+MOST_OFFSET = 16
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,18 @@ class Panel:
     def series_of(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.bounds, rows, side="right") - 1
 
-    def past(self, origins: np.ndarray, length: int, channel: Any = None) -> np.ndarray:
+    def past(
+        self, origins: np.ndarray, length: int, season: int = 1, channel: Any = None
+    ) -> np.ndarray:
         """(origins, length, channels), or with a `channel` for each origin, that one alone.
 
-        Before its start, a series is taken to have stood at its first value.
+        Before its start, a series is taken to have repeated its first season.
         """
         first = self.bounds[self.series_of(origins), None]
-        rows = np.maximum(origins[:, None] + np.arange(1 - length, 1), first)
+        rows = origins[:, None] + np.arange(1 - length, 1)
+        if (rows[:, :1] < first).any():
+            repeated = np.minimum(first + (rows - first) % season, origins[:, None])
+            rows = np.where(rows < first, repeated, rows)
         return _gather(self.values, rows, channel)
 
     def future(
@@ -64,7 +70,7 @@ class Panel:
         rows = origins[:, None] + np.arange(1, horizon + 1)
         inside = np.minimum(rows, self.ends[self.series_of(origins), None])
         known = _gather(self.known, inside, channel) & (rows == inside)[:, :, None]
-        return _gather(self.values[:, : self.targets], inside, channel), known
+        return _gather(self.values, inside, channel)[:, :, : self.targets], known
 
     def origins(self, history: Any) -> np.ndarray:
         """The rows that end at least `history` rows of their series, and have a known value next.
@@ -97,6 +103,14 @@ class Panel:
         """The targets' spreads, as (origins, 1, targets)."""
         return self.spread[self.series_of(origins), None, : self.targets]
 
+    def offsets(self, origins: np.ndarray, channel: Any = None) -> np.ndarray:
+        """centre / spread of the targets, as (origins, 1, targets), within what float32 can add."""
+        series = self.series_of(origins)[:, None]
+        centre, spread = (
+            _gather(a, series, channel)[:, :, : self.targets] for a in (self.centre, self.spread)
+        )
+        return (centre / spread).clip(-MOST_OFFSET, MOST_OFFSET).astype(np.float32)
+
     def rounding(self, origins: np.ndarray) -> np.ndarray:
         """By how much `raw` may miss a value, such as 0, that has been through float32."""
         return 1e-5 * self.units(origins)
@@ -121,4 +135,6 @@ def in_pieces(origins: np.ndarray, values_each: int) -> Iterator[np.ndarray]:
 
 
 def _gather(array: np.ndarray, rows: np.ndarray, channel: Any) -> np.ndarray:
-    return array[rows] if channel is None else array[rows, channel[:, None]][:, :, None]
+    if channel is None:
+        return array.take(rows, axis=0)
+    return array.take(rows * array.shape[1] + channel[:, None])[:, :, None]

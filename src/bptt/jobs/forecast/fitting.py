@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bptt.data.windows import Panel
+from bptt.data.windows import Panel, evenly
 from bptt.gradients import Batch
 from bptt.jobs.forecast import linear
+from bptt.jobs.forecast.blending import choose_blend
 from bptt.jobs.forecast.intervals import Intervals
 from bptt.jobs.forecast.model import Ensemble, Member
 from bptt.jobs.forecast.recipe import Recipe
@@ -17,7 +18,7 @@ from bptt.training import AdamW, History, Run, train, warmup_cosine
 from bptt.training.limits import check_memory, check_training_fits
 
 HELD_OUT = 0.2
-K = dict(trust=10.0, net=0.5, second=0.5, rule=1.0)
+VALUES_TO_BLEND = 20_000
 
 
 class Fitted(NamedTuple):
@@ -51,12 +52,12 @@ def fit_ensemble(
         )
     _start_networks(model, before)
     _fit_linear(model, before, early)
-    history = _fit_networks(model, early, recipe, seed, run, "network")
-    intervals, backtest = _judge(model, panel, origins, names)
+    history = _fit_networks(model, early, recipe, seed, run, "network")[0]
+    intervals, backtest = _judge(model, before, panel, origins, names)
 
     _fit_linear(model, before, panel)
-    shorter = recipe._replace(steps=max(1, int(K["second"] * recipe.steps)))
-    _fit_networks(model, panel, shorter, seed + 1, run, "all rows, network")
+    shorter = recipe._replace(steps=-(-recipe.steps // 2))
+    _fit_networks(model, panel, shorter, seed + 1, run, "on all rows, network")
     return Fitted(intervals, backtest, history)
 
 
@@ -99,13 +100,14 @@ def _start_networks(model: Ensemble, before: Ensemble | None) -> None:
 
 def _fit_linear(model: Ensemble, before: Ensemble | None, panel: Panel) -> None:
     """The first member is the smoother, and it is where the others start."""
-    smoother = linear.fit_smoothing(model.members[0], panel, model.shape.season)
-    for i, member in enumerate(model.members):
+    smoother = linear.fit_smoothing(model.members[0], panel)
+    for i in np.flatnonzero(model.blend[:, 0]):
+        member = model.members[i]
         if before:
             member.linear.load_state_dict(before.members[i].linear.state_dict())
         else:
-            linear.start_from(member, smoother * (linear.K["prior"] or not i))
-        if member.network:
+            linear.start_from(member, smoother * member.view.smoothed)
+        if i:
             linear.fit_ridge(member, panel)
     lowest = np.minimum.reduceat(panel.values[:, : panel.targets], panel.bounds[:-1])
     negative = (panel.raw(lowest[:, None], panel.ends) < -panel.rounding(panel.ends)).any(
@@ -116,75 +118,52 @@ def _fit_linear(model: Ensemble, before: Ensemble | None, panel: Panel) -> None:
 
 def _fit_networks(
     model: Ensemble, panel: Panel, recipe: Recipe, seed: int, run: Run, label: str
-) -> History:
-    members, histories = [member for member in model.members if member.network], []
-    for i, member in enumerate(members):
-        assert member.network
-        own_seed = seed + 2 * i
-        histories.append(
-            train(
-                member.network,
-                batches_of(member, panel, recipe.batch, own_seed),
-                recipe.steps,
-                AdamW(member.network, warmup_cosine(recipe.rate, recipe.steps), clip=1.0),
-                average=0.98,
-                seed=own_seed,
-                run=run,
-                label=f"{label} {i + 1} of {len(members)}:",
-            )
+) -> list[History]:
+    """Train those that have a say in the blend."""
+    gains = zip(model.members, model.blend[:, 1], strict=True)
+    chosen = [(member, member.network) for member, gain in gains if member.network and gain]
+    return [
+        train(
+            network,
+            batches_of(member, panel, recipe.batch, seed + 2 * i),
+            recipe.steps,
+            AdamW(network, warmup_cosine(recipe.rate, recipe.steps), clip=1.0),
+            average=0.98,
+            seed=seed + 2 * i,
+            run=run,
+            label=f"{label} {i + 1} of {len(chosen)}:",
         )
-    return histories[0]
+        for i, (member, network) in enumerate(chosen)
+    ]
 
 
 def _judge(
-    model: Ensemble, panel: Panel, origins: np.ndarray, names: list
+    model: Ensemble, before: Ensemble | None, panel: Panel, origins: np.ndarray, names: list
 ) -> tuple[Intervals, dict[str, Any]]:
     """Set the blend on the held-out rows. Each half of them is scored with the other's blend."""
     shape, parts = model.shape, model.parts(panel, origins)
     future, known = panel.future(origins, shape.horizon)
-    evidence = max(1.0, len(origins) / shape.horizon)
-    with_network = np.array([member.network is not None for member in model.members])
+    evidence = max(1.0, len(origins) / shape.horizon)  # The forecasts that do not overlap.
 
-    def blend_on(rows: slice) -> np.ndarray:
-        own = parts[:, :, rows][:, :, known[rows]]
-        return choose_blend(
-            own, future[rows][known[rows]], with_network, evidence * known[rows].sum() / known.sum()
-        )
+    def blend_on(rows: slice, corrected: bool) -> np.ndarray:
+        sample = evenly(np.flatnonzero(known[rows]), VALUES_TO_BLEND)
+        own = parts[:, :, rows].reshape(len(parts), 2, -1)[:, :, sample]
+        networks = np.array([corrected and m.network is not None for m in model.members])
+        weight = evidence * known[rows].sum() / known.sum()
+        earlier = before.blend if before else None
+        return choose_blend(own, future[rows].reshape(-1)[sample], networks, weight, earlier)
 
     halves = slice(len(origins) // 2), slice(len(origins) // 2, None)
-    forecasts: dict[str, np.ndarray] = {
-        key: np.empty(future.shape) for key in ("mae", "linear_mae")
+    forecasts = {
+        key: np.concatenate(
+            [
+                model.blended(parts[:, :, half], blend_on(other, corrected), panel, origins[half])
+                for half, other in (halves, halves[::-1])
+            ]
+        )
+        for key, corrected in (("mae", True), ("linear_mae", False))
     }
-    for half, other in (halves, halves[::-1]):
-        blend = blend_on(other)
-        for key, own in (("mae", blend), ("linear_mae", blend * [1, 0])):
-            forecasts[key][half] = model.blended(parts[:, :, half], own, panel, origins[half])
-    model.blend = blend_on(slice(None))
+    model.blend = blend_on(slice(None), True)
     errors = outcomes(panel, origins, shape.horizon) - forecasts["mae"]
     intervals = Intervals.of(model, panel, origins, errors, evidence)
     return intervals, scored(forecasts, panel, origins, shape, names)
-
-
-def choose_blend(
-    parts: np.ndarray, actual: np.ndarray, with_network: np.ndarray, evidence: float
-) -> np.ndarray:
-    """Weights w on the members, each with and without its network, that minimise
-
-        TRUST * evidence * log(mean absolute error) + KL(w, equal weights).
-
-    So a few held-out forecasts move the weights little, and many move them freely.
-    """
-    every = max(1, len(actual) // 30_000) | 1
-    errors = (np.cumsum(parts[:, :, ::every], axis=1) - actual[::every]).reshape(2 * len(parts), -1)
-    prior = np.where(with_network[:, None], [1 - K["net"], K["net"]], [K["rule"], 0]).reshape(-1)
-    weights, tilt = prior / prior.sum(), np.zeros(len(prior))
-    pull = 1 / (K["trust"] * max(evidence, 1e-9))
-    for turn in range(200 if errors.any() else 0):
-        blended = np.einsum("c,cn->n", weights.astype(np.float32), errors)
-        slope = np.einsum("cn,n->c", errors, np.sign(blended)) / (abs(blended).sum() + 1e-12)
-        rate = 8 / (1 + turn / 20) / max(1, np.ptp(slope[weights > 1e-3]))
-        tilt = (tilt - rate * slope) / (1 + rate * pull)
-        weights = prior * np.exp(np.maximum(tilt - tilt[prior > 0].max(), -50).clip(max=0))
-        weights /= weights.sum()
-    alone, corrected = weights.reshape(-1, 2).T
-    return np.c_[alone + corrected, corrected]

@@ -1,5 +1,6 @@
 """The forecast job's public face."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -176,9 +177,10 @@ class Forecaster(Estimator):
         self._check_fitted()
         schema, shape = self.schema_, self.ensemble_.shape
         others = schema.columns[len(schema.targets) :]
+        targets = listing(schema.targets, 12)
         inputs = f", with {listing(others, 12)} as inputs" if others else ""
         return (
-            f"Forecasts {listing(schema.targets, 12)} from the last {shape.lookback:,} rows{inputs}.\n"
+            f"Forecasts {targets} from the last {shape.lookback:,} rows{inputs}.\n"
             "Backtest on the last fifth of the rows, before the model learned from them too.\n"
             + self.describe(self.backtest_)
         )
@@ -197,7 +199,8 @@ class Forecaster(Estimator):
     def example(self, data: Any) -> Example:
         """The network that counts most in the forecast."""
         panel, model = self._present(data, whole=True).panel, self.ensemble_
-        member = model.members[1 + int(np.argmax(model.blend[1:, 1]))]
+        gains = np.where([m.network is None for m in model.members], -1, model.blend[:, 1])
+        member = model.members[int(np.argmax(gains))]
         cases = evenly(cases_of(member, panel), 16)[::-1]
         if not len(cases) or member.network is None:
             raise ValueError("There is nothing to look at: give at least 2 known values.")
@@ -223,7 +226,14 @@ class Forecaster(Estimator):
         self._check_fitted()
         if history is None:
             return self.present_
-        data = self._regular(history, True, recent=None if whole else self.ensemble_.shape.lookback)
+        lookback, lone = self.ensemble_.shape.lookback, self.schema_.id is None
+        data = self._regular(history, True, recent=lookback if lone and not whole else None)
+        if (rows := np.diff(data.bounds).max()) < lookback // 2:
+            warnings.warn(
+                f"The model reads {lookback:,} rows, but the history has {rows:,}, so the forecast "
+                "will be worse. Give more history, or train with a lower --lookback.",
+                stacklevel=3,
+            )
         panel = self.schema_.panel(data, np.diff(data.bounds), self.present_.panel)
         return Present(panel, data.frequency, self._form(history))
 

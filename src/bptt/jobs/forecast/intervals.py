@@ -8,8 +8,9 @@ from bptt.data.windows import Panel, in_pieces
 from bptt.jobs.forecast.model import Ensemble
 
 SHARES = np.linspace(0, 1, 1001)
-FEWEST_FOR_SKEW = 50
-K = dict(floor=0.1, power=1.0, widen=0.5, span=4)
+FEWEST_FOR_SKEW = 50  # Forecasts that do not overlap.
+CALM = 0.7  # Times the usual liveliness. One window says only so much about what comes next.
+CAUTION = 0.3  # By how much to widen an interval that rests on a single forecast.
 
 
 class Intervals(NamedTuple):
@@ -25,7 +26,7 @@ class Intervals(NamedTuple):
     ) -> "Intervals":
         """From raw errors, NaN where unknown. `evidence` counts those that do not overlap."""
         lively = _liveliness(model, panel, origins)
-        calm = K["floor"] * lively.mean(axis=(0, 1)) + 1e-6
+        calm = CALM * lively.mean(axis=(0, 1)) + 1e-6
         errors = errors / ((lively + calm) * panel.units(origins))
         growth, quantiles = [], []
         for own in errors.transpose(2, 0, 1):
@@ -34,7 +35,7 @@ class Intervals(NamedTuple):
             draws = (own / growth[-1])[np.isfinite(own)]
             if evidence < FEWEST_FOR_SKEW:  # A lean to one side would be chance.
                 draws = np.r_[draws, -draws]
-            quantiles.append(np.quantile(draws, SHARES) * (1 + K["widen"] / evidence**0.5))
+            quantiles.append(np.quantile(draws, SHARES) * (1 + CAUTION / evidence))
         return cls(np.transpose(growth), np.transpose(quantiles), calm)
 
     def around(
@@ -53,10 +54,12 @@ class Intervals(NamedTuple):
 def _liveliness(model: Ensemble, panel: Panel, origins: np.ndarray) -> np.ndarray:
     """The mean change from row to row of late, as (origins, 1, targets)."""
     shape = model.shape
-    rows = max(2, min(shape.lookback, K["span"] * max(shape.horizon, 6)))
-    windows = (panel.past(piece, rows) for piece in in_pieces(origins, rows * shape.channels))
+    rows = max(2, min(shape.lookback, 2 * max(shape.horizon, 6)))
+    windows = (
+        panel.past(piece, rows, shape.season) for piece in in_pieces(origins, rows * shape.channels)
+    )
     changes = [abs(np.diff(w[:, :, : shape.targets], axis=1)).mean(axis=1) for w in windows]
-    return np.concatenate(changes)[:, None] ** K["power"]
+    return np.concatenate(changes)[:, None]
 
 
 def _growth(errors: np.ndarray) -> np.ndarray:

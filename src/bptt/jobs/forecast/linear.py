@@ -12,9 +12,13 @@ TREND_GAINS = (0.0, 0.1)
 SEASON_GAINS = (0.0, 0.3, 0.6, 1.0)
 DAMPING = 0.95
 WINDOWS_TO_SMOOTH = 400
-RIDGE_WORK = 2e10  # Multiplications, which bound the windows that a regression reads.
-STRENGTHS = np.logspace(-8, 2, 41)
-K = dict(lag=0.0, cal=1.0, weight=1.0, gcv=1.0, prior=1, bias=1.0)
+RIDGE_WORK = 1e10  # Multiplications, which bound the windows that a regression reads.
+STRENGTHS = np.logspace(-6.5, 2, 35)
+AGEING, CALENDAR_FREEDOM = (
+    0.25,
+    0.3,
+)  # Weights on old rows, and on the calendar, are held back more.
+OVERLAP = 2  # Windows share rows, so that a weight costs more than one degree of freedom.
 
 
 def examples(
@@ -25,9 +29,10 @@ def examples(
     A case is an origin for a joint member, and for any other, origin * targets + target.
     """
     origins, target = (cases, None) if member.view.joint else np.divmod(cases, panel.targets)
-    x, anchor, scale = member.normalised(panel.past(origins, member.view.lookback, target))
+    window = panel.past(origins, member.view.lookback, member.season, target)
+    x, frame = member.normalised(window, panel.offsets(origins, target))
     future, known = panel.future(origins, member.horizon, target)
-    return x, panel.calendar[origins], (future - anchor) / scale, known * scale
+    return x, panel.calendar[origins], frame.into(future), known * frame.scale
 
 
 def cases_of(member: Member, panel: Panel) -> np.ndarray:
@@ -58,13 +63,13 @@ def smooth(past: np.ndarray, horizon: int, season: int, gains: np.ndarray) -> np
     return (level + ahead * trend + shape[(len(past) + np.arange(horizon)) % season]).swapaxes(0, 1)
 
 
-def fit_smoothing(member: Member, panel: Panel, season: int) -> np.ndarray:
+def fit_smoothing(member: Member, panel: Panel) -> np.ndarray:
     """The smoother that forecasts best, as a matrix of (horizon, lookback), since it is linear."""
     x, _, future, weights = examples(
         member, panel, evenly(cases_of(member, panel), WINDOWS_TO_SMOOTH)
     )
     trials = []
-    for rows in {1, season if season <= member.view.lookback else 1}:
+    for rows in {1, member.season if member.season <= member.view.lookback else 1}:
         gains = np.array(
             [*product(LEVEL_GAINS, TREND_GAINS, SEASON_GAINS[: None if rows > 1 else 1])],
             np.float32,
@@ -99,22 +104,22 @@ def fit_ridge(member: Member, panel: Panel) -> None:
     cases = cases_of(member, panel)
     cases = evenly(cases, min(100_000, max(2000, int(RIDGE_WORK / (inputs * (inputs + outputs))))))
     age = np.arange(member.view.lookback, 0, -1).repeat(member.channels)
-    freedom = np.r_[age ** -K["lag"], np.full(inputs - len(age) - 1, K["cal"]), K["bias"]]
+    freedom = np.r_[age**-AGEING, np.full(inputs - len(age) - 1, CALENDAR_FREEDOM), 1]
     gram, cross, total = np.zeros((inputs, inputs)), np.zeros((inputs, outputs)), 0.0
     for piece in in_pieces(cases, inputs + outputs):
         x, calendar, future, weights = examples(member, panel, piece)
         errors = np.where(weights > 0, future - member.baseline(x, calendar), 0)
-        weight = weights.max(axis=(1, 2))[:, None].astype(float) ** K["weight"]
-        features = np.c_[member.features(x, calendar), np.ones(len(x))] * (weight * freedom)
+        weight = weights.max(axis=(1, 2))[:, None]
+        features = np.c_[member.features(x, calendar) * weight, weight]
         errors = errors.reshape(len(x), -1) * weight
         gram += features.T @ features
         cross += features.T @ errors
         total += float((errors**2).sum())
-    powers, axes = np.linalg.eigh(gram)
-    powers, cross = np.maximum(powers, 0), axes.T @ cross
+    powers, axes = np.linalg.eigh(gram * freedom * freedom[:, None])
+    powers, cross = np.maximum(powers, 0), axes.T @ (cross * freedom[:, None])
     inverses = 1 / (powers + STRENGTHS[:, None] * (powers.max() + 1e-12))
     left = total - (inverses * (2 - powers * inverses)) @ (cross**2).sum(axis=1)
-    spare = np.maximum(1 - K["gcv"] * (inverses @ powers) / len(cases), 1e-9)
+    spare = np.maximum(1 - OVERLAP * (inverses @ powers) / len(cases), 1e-9)
     best = np.argmin(np.maximum(left, 1e-12 * total) / spare**2)
     change = (freedom[:, None] * (axes @ (inverses[best][:, None] * cross))).T
     old = member.linear.state_dict()

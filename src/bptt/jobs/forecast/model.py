@@ -2,12 +2,13 @@
 
 A `Panel` has already turned raw values into (raw - centre) / spread. From there, for each member:
 
-    x          = (window - anchor) / scale          both taken from the window itself
-    linear     = anchor + scale * (A [x, calendar] + b)
-    correction = scale * network(x cut into patches, each with the calendar)
+    x          = frame.into(window)         bent or not, less an anchor, over a scale
+    baseline   = A [x, calendar] + b
+    linear     = frame.out_of(baseline)
+    correction = frame.out_of(baseline + network(patches of x, each with the calendar)) - linear
 
-The forecast is the sum over members of share * linear + gain * correction, and no lower than the
-floor once it is back in raw units.
+The forecast is the sum over members of share * linear + gain * correction, turned back into raw
+units, and no lower than the floor.
 """
 
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from bptt.data.windows import Panel, in_pieces
 from bptt.gradients import Network
 from bptt.nn import Dense, Linear, Recurrent
 
+KNEE = 0.5  # In deviations from the raw zero, where the bend turns from a line to a logarithm.
+MOST_MOVE = 4.0  # A bent forecast lies within a factor of exp(4) of its anchor.
 LEAST_SCALE = 0.01  # Of the series' own deviation, so that a flat window divides by no zero.
 
 
@@ -28,8 +31,34 @@ class View(NamedTuple):
 
     anchor: str  # "last": less the last value. "mean": less the mean, and over the deviation.
     lookback: int
-    patch: int  # The rows that make one step of the network; 0 if there is no network.
+    patch: int = 0  # The rows that make one step of the network; 0 if there is no network.
     joint: bool = False  # Whether it reads all channels at once, not each target on its own.
+    bent: bool = False  # See `Frame`.
+    smoothed: bool = True  # Whether its linear map starts from the smoother, or from the anchor.
+
+
+class Frame(NamedTuple):
+    """The units of one member for some windows. Each array is (windows, 1, targets), or a number.
+
+    The bend is an inverse hyperbolic sine about the raw zero, with a slope of 1 at the centre. Far
+    from zero it is a logarithm, which makes growth by a factor look like growth by a step.
+    """
+
+    offset: Any  # From the raw zero to the series' centre; None if there is no bend.
+    anchor: Any
+    scale: Any
+
+    def into(self, values: np.ndarray) -> np.ndarray:
+        if self.offset is not None:
+            values = np.hypot(self.offset, KNEE) * np.arcsinh((values + self.offset) / KNEE)
+        return (values - self.anchor) / self.scale
+
+    def out_of(self, x: np.ndarray) -> np.ndarray:
+        if self.offset is None:
+            return self.anchor + self.scale * x
+        stretch = np.hypot(self.offset, KNEE)
+        move = np.clip(self.scale * x / stretch, -MOST_MOVE, MOST_MOVE)
+        return KNEE * np.sinh(self.anchor / stretch + move) - self.offset
 
 
 class Shape(NamedTuple):
@@ -49,10 +78,10 @@ class Shape(NamedTuple):
 
 
 class Member:
-    """A linear map from the window to the whole horizon, and a network that corrects it."""
+    """A linear map from the window to the whole horizon, and perhaps a network that corrects it."""
 
     def __init__(self, shape: Shape, view: View, dropout: float, engine: str, seed: int) -> None:
-        self.view, self.horizon = view, shape.horizon
+        self.view, self.horizon, self.season = view, shape.horizon, shape.season
         self.channels, self.targets = (shape.channels, shape.targets) if view.joint else (1, 1)
         outputs = self.horizon * self.targets
         self.linear = Linear(view.lookback * self.channels + shape.calendar, outputs, engine=engine)
@@ -71,18 +100,19 @@ class Member:
                 layer, outputs, "mae", encoder=encoder, pooling="last", dropout=dropout
             )
 
-    def normalised(self, window: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """x, anchor and scale. Only targets are anchored: an input's level may be what matters."""
+    def normalised(self, window: np.ndarray, offset: np.ndarray) -> tuple[np.ndarray, Frame]:
+        """x, and its frame. Only targets are changed: an input's level may be what matters."""
         x = window[:, -self.view.lookback :].copy()
         own = x[:, :, : self.targets]
+        frame = Frame(offset if self.view.bent else None, np.float32(0), np.float32(1))
+        own[...] = frame.into(own)
         if self.view.anchor == "last":
-            anchor = own[:, -1:].copy()
-            scale = np.ones_like(anchor)
+            frame = frame._replace(anchor=own[:, -1:].copy())
         else:
-            anchor = own.mean(axis=1, keepdims=True)
             scale = own.std(axis=1, keepdims=True) + LEAST_SCALE
-        own[...] = (own - anchor) / scale
-        return x, anchor, scale
+            frame = frame._replace(anchor=own.mean(axis=1, keepdims=True), scale=scale)
+        own[...] = (own - frame.anchor) / frame.scale
+        return x, frame
 
     def features(self, x: np.ndarray, calendar: np.ndarray) -> np.ndarray:
         """What the linear map reads."""
@@ -98,7 +128,9 @@ class Member:
         """The linear map's forecast, in the units of x."""
         return self._by_step(self.linear(self.features(x, calendar)))
 
-    def parts(self, window: np.ndarray, calendar: np.ndarray, corrected: bool) -> np.ndarray:
+    def parts(
+        self, window: np.ndarray, offset: np.ndarray, calendar: np.ndarray, corrected: bool
+    ) -> np.ndarray:
         """The linear forecast and its correction, as (2, origins, horizon, targets).
 
         `window` is (origins, time, channels): every channel if joint, and else the targets.
@@ -106,12 +138,14 @@ class Member:
         origins, time, channels = window.shape
         if not self.view.joint:
             window = window.transpose(0, 2, 1).reshape(-1, time, 1)
-            calendar = calendar.repeat(channels, axis=0)
-        x, anchor, scale = self.normalised(window)
+            offset, calendar = offset.reshape(-1, 1, 1), calendar.repeat(channels, axis=0)
+        x, frame = self.normalised(window, offset)
+        baseline = self.baseline(x, calendar)
         parts = np.zeros((2, len(x), self.horizon, self.targets), np.float32)
-        parts[0] = anchor + scale * self.baseline(x, calendar)
+        parts[0] = frame.out_of(baseline)
         if corrected and self.network is not None:
-            parts[1] = scale * self._by_step(self.network(self.patches(x, calendar))[0])
+            correction = self._by_step(self.network(self.patches(x, calendar))[0])
+            parts[1] = frame.out_of(baseline + correction) - parts[0]
         if self.view.joint:
             return parts
         return parts.reshape(2, origins, channels, -1).transpose(0, 1, 3, 2)
@@ -139,18 +173,20 @@ class Ensemble:
         return cls(shape, members, blend, np.full(shape.targets, -np.inf))
 
     def parts(self, panel: Panel, origins: np.ndarray) -> np.ndarray:
-        """(members, 2, origins, horizon, targets), in the panel's units."""
-        shape, pieces = self.shape, []
-        for piece in in_pieces(origins, (shape.lookback + 12 * shape.hidden) * shape.channels):
-            window, calendar = panel.past(piece, shape.lookback), panel.calendar[piece]
-            own = window[:, :, : shape.targets]
-            pieces.append(
-                [
-                    member.parts(window if member.view.joint else own, calendar, gain > 0)
-                    for member, (_, gain) in zip(self.members, self.blend, strict=True)
-                ]
-            )
-        return np.concatenate(pieces, axis=2)
+        """(members, 2, origins, horizon, targets), in the panel's units; 0 where they have no say."""
+        shape = self.shape
+        parts = np.zeros(
+            (*self.blend.shape, len(origins), shape.horizon, shape.targets), np.float32
+        )
+        each = (shape.lookback + 12 * shape.hidden) * shape.channels
+        for piece in in_pieces(np.arange(len(origins)), each):
+            at = origins[piece]
+            window, offset = panel.past(at, shape.lookback, shape.season), panel.offsets(at)
+            for part, member, (share, gain) in zip(parts, self.members, self.blend, strict=True):
+                if share:
+                    seen = window if member.view.joint else window[:, :, : shape.targets]
+                    part[:, piece] = member.parts(seen, offset, panel.calendar[at], gain > 0)
+        return parts
 
     def blended(
         self, parts: np.ndarray, blend: np.ndarray, panel: Panel, origins: np.ndarray

@@ -12,7 +12,7 @@ LONGEST_LOOKBACK = 1024
 PATCHES = 12
 JOINT_VALUES = 400  # The most that a joint member's window holds.
 MOST_JOINT_TARGETS = 32
-K = dict(mult=8, share=4, steps=600, rate=1e-3, batch=64, drop=0.1, hidden=64)
+HIDDEN, MOST_STEPS, BATCH, RATE, DROPOUT = 32, 600, 64, 3e-3, 0.1
 
 
 class Recipe(NamedTuple):
@@ -23,20 +23,32 @@ class Recipe(NamedTuple):
 
 
 def choose_shape(settings: dict[str, Any], panel: Panel, season: int) -> Shape:
-    horizon, rows = settings["horizon"], int(np.median(panel.lengths))
-    room = max(rows // K["share"], min(season + 1, rows // 2), 2)
-    lookback = min(K["mult"] * max(horizon, season), room, LONGEST_LOOKBACK)
-    lookback = checks.whole_number("lookback", _given(settings, "lookback", lookback))
-    if settings["lookback"] is not None and lookback > panel.lengths.max() // 2:
-        raise ValueError(
-            f"A look-back of {lookback:,} needs at least {2 * lookback:,} rows, but there are "
-            f"{panel.lengths.max():,}. Lower --lookback, or leave it out."
-        )
-    views = [View("last", lookback, 0), _view("last", lookback), _view("mean", lookback)]
+    horizon, rows, given = settings["horizon"], int(np.median(panel.lengths)), settings["lookback"]
+    if given is None:
+        wanted = min(8 * max(horizon, season), LONGEST_LOOKBACK)
+        # A regression needs many windows. The smoother has three gains to choose, and needs few.
+        lookback = min(wanted, max(rows // 4, min(season + 1, rows // 2), 2))
+        longest = max(lookback, min(wanted, rows // 2))
+    else:
+        lookback = longest = checks.whole_number("lookback", given)
+        if lookback > panel.lengths.max() // 2:
+            raise ValueError(
+                f"A look-back of {lookback:,} needs at least {2 * lookback:,} rows, but there are "
+                f"{panel.lengths.max():,}. Lower --lookback, or leave it out."
+            )
+    # No one view suits every series, and their mistakes partly cancel.
+    views = [
+        View("last", longest),  # The smoother.
+        View("last", lookback, _patch(lookback)),
+        View("last", lookback, _patch(lookback), bent=True),
+        View("last", lookback, bent=True, smoothed=False),
+        View("mean", lookback, bent=True),
+        View("mean", lookback, smoothed=False),
+    ]
     channels = panel.values.shape[1]
     if channels > panel.targets or 1 < panel.targets <= MOST_JOINT_TARGETS:
         short = min(lookback, max(2 * horizon, PATCHES), max(1, JOINT_VALUES // channels))
-        views.append(_view("last", short, joint=True))
+        views.append(View("last", short, _patch(short), joint=True, bent=True))
     return Shape(
         horizon,
         season,
@@ -44,23 +56,24 @@ def choose_shape(settings: dict[str, Any], panel: Panel, season: int) -> Shape:
         channels,
         panel.calendar.shape[1],
         settings["cell"],
-        checks.whole_number("hidden", _given(settings, "hidden", K["hidden"])),
+        checks.whole_number("hidden", _given(settings, "hidden", HIDDEN)),
         checks.whole_number("layers", settings["layers"]),
         views,
     )
 
 
 def choose_recipe(settings: dict[str, Any], panel: Panel) -> Recipe:
+    steps = min(MOST_STEPS, 50 + int(panel.known.sum()) // 8)  # More would learn a few by heart.
     return Recipe(
-        checks.whole_number("steps", _given(settings, "steps", K["steps"])),
-        checks.whole_number("batch", _given(settings, "batch", K["batch"])),
-        checks.positive("rate", _given(settings, "rate", K["rate"])),
-        checks.fraction("dropout", _given(settings, "dropout", K["drop"])),
+        checks.whole_number("steps", _given(settings, "steps", steps)),
+        checks.whole_number("batch", _given(settings, "batch", BATCH)),
+        checks.positive("rate", _given(settings, "rate", RATE)),
+        checks.fraction("dropout", _given(settings, "dropout", DROPOUT)),
     )
 
 
-def _view(anchor: str, lookback: int, joint: bool = False) -> View:
-    return View(anchor, lookback, max(1, round(lookback / PATCHES)), joint)
+def _patch(lookback: int) -> int:
+    return max(1, round(lookback / PATCHES))
 
 
 def _given(settings: dict[str, Any], name: str, default: Any) -> Any:

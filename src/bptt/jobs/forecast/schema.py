@@ -135,8 +135,8 @@ class Schema:
             column = table[name] if name in table else np.full(len(table), None)
             channels.append(pd.Index(values).get_indexer(column)[:, None] == range(len(values)))
         return Panel(
-            np.concatenate(channels, axis=1, dtype=np.float32),
-            known[:, : len(self.targets)],
+            np.ascontiguousarray(np.concatenate(channels, axis=1, dtype=np.float32)),
+            known[:, : len(self.targets)].copy(),
             calendar_features(table.index, self.periods),
             bounds,
             centre,

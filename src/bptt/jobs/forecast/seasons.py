@@ -58,6 +58,8 @@ def find_season(panel: Panel, frequency: Frequency) -> int:
     rebound = np.minimum(levels - np.minimum.accumulate(levels), 2 * levels)
     for strength, least in ((changes, 0.1), (rebound, 0.4)):
         peaks = lags[strength[lags] >= np.maximum(strength[lags - 1], strength[lags + 1])]
+        if usual:  # To overrule the calendar, a season must have come round several times.
+            peaks = peaks[5 * peaks <= np.median(panel.lengths)]
         if len(peaks) and (top := strength[peaks].max()) > max(least, 3.2 / np.sqrt(count)):
             first = peaks[strength[peaks] >= 0.7 * top][0]  # Its multiples are peaks too.
             found = max(peaks[(peaks >= first) & (peaks < 1.45 * first)], key=strength.__getitem__)
