@@ -14,7 +14,7 @@ from bptt.engines import get_engine
 pytest.importorskip("triton")
 
 from bptt.engines.gpu import launching, plans
-from bptt.engines.gpu.card import INTERPRETED, Card, wants_exact
+from bptt.engines.gpu.card import H100, INTERPRETED, Card, wants_exact
 from bptt.engines.gpu.plans import Plan
 
 needs_card = pytest.mark.skipif(INTERPRETED, reason="needs a GPU: make test-gpu")
@@ -97,14 +97,30 @@ def test_a_stack_with_dropout_and_no_bias(monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize("hidden", [9, 300])
-def test_16_bit_types(dtype, hidden):
-    compare("gru" if hidden < 100 else "tanh", 1, 2, 3, hidden, dtype=dtype, resets=False)
+@pytest.mark.parametrize(("design", "kind"), [("row", "gru"), ("held", "lstm")])
+def test_16_bit_types(monkeypatch, dtype, design, kind):
+    monkeypatch.setattr(plans, "choose", lambda *_: PLANS[design])
+    compare(kind, 1, 2, 3, 20, dtype=dtype, resets=False)
 
 
 @pytest.mark.parametrize(("batch", "time"), [(0, 3), (2, 0), (1, 1)])
 def test_empty_and_single(batch, time):
     compare("lstm", batch, time, 2, 3, 1, True)
+
+
+@given(
+    sizes=st.tuples(st.integers(1, 4), st.integers(1, 600), st.integers(1, 5000)),
+    itemsize=st.sampled_from([2, 4, 8]),
+    backward=st.booleans(),
+    card=st.sampled_from([H100, Card(108, 163 << 10), Card(20, 99 << 10)]),
+)
+def test_every_plan_has_tiles_that_triton_can_multiply(sizes, itemsize, backward, card):
+    plan = plans.choose(*sizes, itemsize, backward, card)
+    assert all(n.bit_count() == 1 for n in (plan.units, plan.rows, plan.warps))
+    assert plan.units >= (max(16, sizes[2]) if plan.design == "row" else 16)
+    if plan.design != "row":
+        assert plan.depth >= 16 and plan.warps >= 2
+        assert plan.design == "stream" or plan.warps * plan.depth >= sizes[2]
 
 
 def test_inference_and_steps_give_the_reference_results():

@@ -165,6 +165,7 @@ def test_pytorch_modules_use_it_for_cuda_tensors(monkeypatch, batch_first):
         loss = y.sin().sum() + c.square().sum()
         found.append([y, c, *torch.autograd.grad(loss, [x, h, *module.parameters()])])
     torch.testing.assert_close(*found, check_device=False)
+    found[0][0].relu_()
     storages = [tensor.untyped_storage().data_ptr() for tensor in found[0]]
     assert len(set(storages)) == len(storages)
     assert all(tensor.is_contiguous() for tensor in found[0])  # As the compiler is promised.

@@ -28,6 +28,7 @@ class Scan(ABC):
 
     It keeps a copy of the weights, in whatever layout suits it. Below, `state` and `d_state` are
     (states, directions, batch, hidden) and are *updated in place*; nothing else is written to.
+    They are contiguous along their last two axes.
     `lengths`, int64 (batch,), and `resets`, boolean (batch, time), are NumPy arrays or None.
     """
 

@@ -39,7 +39,8 @@ class OpenMP:
 
 OPENMP = OpenMP()
 CPU = Device("cpu", lambda tensor: tensor.numpy(force=True), torch.from_numpy, OPENMP.borrowed)
-GPU = Device("gpu", Tensor.detach, Tensor.detach, torch.cuda.device_of)
+# Detached, a result is no view of the engine's arrays, so its owner may change it in place.
+GPU = Device("gpu", lambda tensor: tensor, Tensor.detach, torch.cuda.device_of)
 
 
 def device_of(tensor: Tensor) -> Device:

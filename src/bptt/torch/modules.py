@@ -106,7 +106,10 @@ class Stack(nn.RNNBase):
     def _state_parts(self, hx: Any) -> list[Tensor]:
         if hx is None:
             return []
-        names, parts = passes.CELLS[self.mode].state_names, [hx] if torch.is_tensor(hx) else [*hx]
+        names, parts = (
+            passes.CELLS[self.mode].state_names,
+            [*hx] if isinstance(hx, tuple | list) else [hx],
+        )
         if len(parts) != len(names) or not all(torch.is_tensor(part) for part in parts):
             form = f"a tuple of tensors ({', '.join(names)})" if names[1:] else "one tensor, h"
             raise ValueError(f"hx must be {form}, not {[type(part).__name__ for part in parts]}.")
@@ -149,7 +152,7 @@ def _dtypes(x: Tensor, state: list[Tensor], own: torch.dtype) -> tuple[torch.dty
             if tensor.dtype != own:
                 raise ValueError(
                     f"input and hx must have the weights' dtype, {own}, not {tensor.dtype}. "
-                    f"Convert them with .to({own}), or the model with .to({tensor.dtype})."
+                    f"Convert them with .to({own})."
                 )
     elif x.is_cuda and torch.is_autocast_enabled("cuda"):
         own = torch.get_autocast_dtype("cuda")

@@ -32,6 +32,11 @@ def refuse(what: str) -> NoReturn:
     )
 
 
+def _watched() -> bool:
+    """Whether anything may be differentiating. Forward mode does so under `no_grad` too."""
+    return torch.is_grad_enabled() or forward_ad._current_level >= 0
+
+
 class Forward(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, settings: tuple, states: int, x: Tensor, *rest: Tensor) -> tuple:
@@ -48,7 +53,7 @@ class Forward(torch.autograd.Function):
         layer = x, rest[: ctx.states], rest[ctx.states :], lengths, resets, *ctx.settings
         with torch._C._AutoDispatchBelowAutograd():
             grads = scan_backward(d_outputs[:-1], ticket, *layer)
-        if torch.is_grad_enabled():
+        if _watched():
             grads = FirstDerivative.apply(grads, x, *rest, *d_outputs)
         return None, None, *grads
 
@@ -68,10 +73,11 @@ class FirstDerivative(torch.autograd.Function):
     def backward(ctx: Any, *d_grads: Tensor) -> NoReturn:
         refuse("second derivatives")
 
+    jvp = backward
+
 
 def _differentiable_scan(x: Tensor, state: list, weights: list, *settings: Any) -> list[Tensor]:
-    # Forward mode needs neither grad mode nor `requires_grad`, and must reach its refusal.
-    if torch.is_grad_enabled() or forward_ad._current_level >= 0:
+    if _watched():
         return list(Forward.apply(settings, len(state), x, *state, *weights))
     with torch._C._AutoDispatchBelowAutograd():
         return scan(x, state, weights, *settings)

@@ -15,16 +15,18 @@ from bptt.engines.gpu.tiles import (
     cleared,
     during,
     load,
+    load_carried,
     load_marks,
     locate,
     only,
     select,
     store,
+    store_carried,
     widen,
 )
 
 # Triton would compile again when one of these became 1 or a multiple of 16.
-SIZES = ["lengths", "first_group", "start", "stop", "B"]
+SIZES = ["stride", "lengths", "first_group", "start", "stop", "B"]
 
 
 @triton.jit
@@ -34,17 +36,17 @@ def fetch(projected, resets, t, at, length, L):
 
 @triton.jit(do_not_specialize=SIZES)
 def forward_kernel(
-    projected, b_ih, b_hh, w, states, tape, given, result, lengths, resets, counters,
+    projected, b_ih, b_hh, w, states, tape, carried, stride, lengths, resets, counters,
     first_group, start, stop, B, STEP: tl.constexpr, L: tl.constexpr, P: tl.constexpr,
 ):  # fmt: skip
-    """Steps start..stop-1, from the state `given` to the state `result`. `tape` may be None."""
+    """Steps start..stop-1, which move the state `carried` on. `tape` may be None."""
     at, length = locate(lengths, first_group, start, stop, B, L, P)
     held = load_weights(w, 0, at[0], False, L, P)  # Dead code in the stream design.
     same_for_all = at[0], at[1] * 0, at[2], B
     bias = (tl.zeros((P.units, P.rows), tl.float32),) * L.slots
     bias = add_at(bias, load(b_ih, 0, same_for_all, L.input_blocks, L), L.input_slots)
     bias = add_at(bias, load(b_hh, 0, same_for_all, L.gates, L), L.hidden_slots)
-    state, queue = widen(load(given, 0, at, L.states, L)), ()
+    state, queue = load_carried(carried, stride, at, L), ()
     for i in tl.static_range(P.ahead):
         queue += (fetch(projected, resets, start + i, at, length, L),)
     products = recur(w, held, state, states, start, at, False, L, P)
@@ -64,7 +66,7 @@ def forward_kernel(
             queue = queue[1:] + (fetch(projected, resets, t + P.ahead, at, length, L),)
             wait(counters, t + 1 - start, stop - start, P)
             products = recur(w, held, state, states, t + 1, at, False, L, P)
-    store(result, 0, at, state, L, P)
+    store_carried(carried, stride, at, state, L, P)
 
 
 @triton.jit
@@ -78,16 +80,16 @@ def recall(dy, states, tape, resets, t, at, length, L):
 
 @triton.jit(do_not_specialize=SIZES)
 def backward_kernel(
-    dy, d_pres, d_bias, w, states, tape, given, result, lengths, resets, counters,
+    dy, d_pres, d_bias, w, states, tape, carried, stride, lengths, resets, counters,
     first_group, start, stop, B, STEP: tl.constexpr, L: tl.constexpr, P: tl.constexpr,
 ):  # fmt: skip
-    """Steps stop-1..start, from the state's gradient `given` to its gradient `result`.
+    """Steps stop-1..start, which move the state's gradient, `carried`, back.
 
     A one-step launch cannot wait for its product. The next launch, empty if need be, redoes it.
     """
     at, length = locate(lengths, first_group, start, stop, B, L, P)
     held = load_weights(w, 0, at[0], True, L, P)
-    d_state = widen(load(given, 0, at, L.states, L))
+    d_state = load_carried(carried, stride, at, L)
     totals = only(stop < length, load(d_bias, 0, at, L.slots, L))
     last, queue = start + tl.cdiv(stop - start, P.ahead) * P.ahead - 1, ()
     for i in tl.static_range(P.ahead):
@@ -111,7 +113,8 @@ def backward_kernel(
             queue = queue[1:] + (recall(dy, states, tape, resets, t - P.ahead, at, length, L),)
             wait(counters, stop - t, stop - start, P)
             product = cleared(recur(w, held, d_pre, d_pres, t, at, True, L, P), fresh)
-    store(result, 0, at, select(stop - start == 1, d_state, add_at(d_state, product)), L, P)
+    d_state = select(stop - start == 1, d_state, add_at(d_state, product))
+    store_carried(carried, stride, at, d_state, L, P)
     store(d_bias, 0, at, totals, L, P)
 
 

@@ -35,30 +35,28 @@ class Launch(NamedTuple):
     persistent: bool  # Whether one launch can run every step.
 
     def __call__(
-        self, arrays: Sequence[Any], given: Tensor, lengths: Any, resets: Any, time: int
-    ) -> Tensor:
-        """All steps from `given`, a state or its gradient, (batch, states, H); the last one."""
+        self, arrays: tuple, carried: Tensor, lengths: Any, resets: Any, time: int
+    ) -> None:
+        """Move a state or its gradient, (states, batch, H), through every step, in place."""
         rows = time if lengths is None else lengths, resets
         if self.persistent and (time > 1 or not self.backward):
-            result = torch.empty_like(given)
-            self._steps((*arrays, given, result, *rows), 0, time, given)
-            return result
+            self._steps(arrays, carried, rows, 0, time)
+            return
         # A barrier needs all programs to run at once. Failing that, each launch takes one step.
-        carry, spans = given.to(torch.float32, copy=True), [(t, t + 1) for t in range(time)]
+        wide, spans = carried.float(), [(t, t + 1) for t in range(time)]
         for span in [*reversed(spans), (0, 0)] if self.backward else spans:
-            self._steps((*arrays, carry, carry, *rows), *span, given)
-        return carry
+            self._steps(arrays, wide, rows, *span)
+        carried.copy_(wide)
 
-    def _steps(self, arrays: Sequence[Any], start: int, stop: int, given: Tensor) -> None:
+    def _steps(self, arrays: tuple, carried: Tensor, rows: tuple, start: int, stop: int) -> None:
         for first in range(0, self.groups, self.groups_at_once):
             groups, counters = min(self.groups_at_once, self.groups - first), None
             if self.counted:
-                counters = given.new_zeros(COUNTER_SPACING.value * groups, dtype=torch.int32)
-            sizes = first, start, stop, given.shape[0]
+                counters = carried.new_zeros(COUNTER_SPACING.value * groups, dtype=torch.int32)
+            given = *arrays, carried, carried.stride(0), *rows, counters
+            sizes = first, start, stop, carried.shape[1]
             with _quietly():
-                self.kernel[groups, self.programs](
-                    *arrays, counters, *sizes, *self.constants, **self.options
-                )
+                self.kernel[groups, self.programs](*given, *sizes, *self.constants, **self.options)
 
 
 def prepare(cell: Cell, state: Tensor, exact: bool, backward: bool) -> Launch:

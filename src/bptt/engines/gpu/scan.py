@@ -100,14 +100,12 @@ def _blocks(slots: tuple[int, ...], hidden: int, device: torch.device) -> Blocks
     return Blocks(slice(low * hidden, high * hidden), high - low, places, in_order)
 
 
-def _copy(array: Tensor) -> Tensor:
-    return array.clone(memory_format=torch.contiguous_format)
-
-
 class GpuScan(Scan):
     def __init__(self, cell: Cell, directions: Sequence[Weights]) -> None:
         self.cell, self.hidden = cell, directions[0].hidden.shape[1]
-        self.weights = [Weights(*map(_copy, weights)) for weights in directions]
+        # One launch copies them all. Launches, not arithmetic, bound a small layer.
+        copies = torch._foreach_mul([w.contiguous() for own in directions for w in own], 1.0)
+        self.weights = [Weights(*copies[i : i + 4]) for i in range(0, len(copies), 4)]
         if INTERPRETED:  # NumPy, which does its arithmetic, has no bfloat16.
             self.weights = [w._replace(hidden=w.hidden.float()) for w in self.weights]
 
@@ -118,22 +116,22 @@ class GpuScan(Scan):
         batch_major, exact, x = x.is_contiguous(), wants_exact(x.dtype), x.transpose(0, 1)
         orders, real = _orders(x, lengths, resets, len(self.weights)), None
         if lengths is None:
-            x = _copy(x) if keep else x.contiguous()
+            x = x.clone(memory_format=torch.contiguous_format) if keep else x.contiguous()
         else:  # 0 * NaN in the padding would poison the gradient of U.
             real = upload(np.arange(time)[:, None, None] < lengths[:, None], x.device)
             x = torch.where(real, x, 0).contiguous()
 
         kept, outputs = [], []
         for d, (order, w) in enumerate(zip(orders, self.weights, strict=True)):
-            own, carried = order.turned(x), state[:, d].transpose(0, 1)
+            own, carried = order.turned(x), state.select(1, d)
             states = x.new_empty(time + 1, batch, cell.states, hidden)
             saved = x.new_empty(time, batch, cell.saved, hidden) if keep else None
-            first = states[0].copy_(carried)
+            states[0] = carried.transpose(0, 1)
             if batch and time:
                 projected = torch.nn.functional.linear(own, w.input)
                 arrays = projected, w.input_bias, w.hidden_bias, w.hidden, states, saved
                 launch = prepare(cell, state, exact, False)
-                carried.copy_(launch(arrays, first, order.lengths, order.resets, time))
+                launch(arrays, carried, order.lengths, order.resets, time)
             kept.append(Direction(order, own, states, saved))
             outputs.append(order.turned(states[1:, :, 0]))
         if batch_major:  # y is a copy in any case, so it may as well be laid out as x is.
@@ -147,17 +145,14 @@ class GpuScan(Scan):
         by_input = _blocks(cell.input_slots, hidden, dy.device)
         by_hidden = _blocks(cell.hidden_slots, hidden, dy.device)
         grads, dxs = [], []
-        for d, own_dy in enumerate(dy.transpose(0, 1).split(hidden, 2)):
+        for d, own_dy in enumerate(dy.transpose(0, 1).chunk(len(self.weights), 2)):
             (order, x, states, saved), w = tape.directions[d], self.weights[d]
             d_pres = dy.new_empty((time + 1) * batch, cell.slots * hidden)  # The last step is idle.
             d_bias = dy.new_empty(batch if time else 0, cell.slots * hidden, dtype=torch.float32)
             if batch and time:
                 arrays = order.turned(own_dy).contiguous(), d_pres, d_bias, w.hidden, states, saved
-                launch, carried = prepare(cell, d_state, tape.exact, True), d_state[:, d]
-                carried = carried.transpose(0, 1)
-                carried.copy_(
-                    launch(arrays, carried.contiguous(), order.lengths, order.resets, time)
-                )
+                launch = prepare(cell, d_state, tape.exact, True)
+                launch(arrays, d_state.select(1, d), order.lengths, order.resets, time)
 
             h = states[:-1, :, 0]
             if order.resets is not None:

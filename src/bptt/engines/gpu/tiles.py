@@ -55,6 +55,21 @@ def store(array, t, at, tiles, L, P):
 
 
 @triton.jit
+def load_carried(carried, stride, at, L):
+    """From the caller's own state, (states, batch, H), which saves the host a copy each way."""
+    tiles = ()
+    for i in tl.static_range(L.states):
+        tiles += load(carried + i * tl.cast(stride, tl.int64), 0, at, 1, L)
+    return widen(tiles)
+
+
+@triton.jit
+def store_carried(carried, stride, at, tiles, L, P):
+    for i in tl.static_range(L.states):
+        store(carried + i * tl.cast(stride, tl.int64), 0, at, (tiles[i],), L, P)
+
+
+@triton.jit
 def load_marks(resets, t, at, length):
     """Which rows start afresh at step t, as a tuple of one; with no resets, an empty tuple."""
     marks = ()
