@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from bptt.cli import evaluate, export, forecast, inspect, predict, sequences, text
+from bptt.cli import evaluate, explain, export, forecast, inspect, predict, sequences, text
 from bptt.cli.console import USER_ERRORS, note, use_utf8, wording_of
 
 app = App(
@@ -29,6 +29,7 @@ app.command(text.sample)
 app.command(predict.predict)
 app.command(evaluate.evaluate, name="eval")
 app.command(inspect.inspect)
+app.command(explain.explain)
 app.command(export.export)
 
 

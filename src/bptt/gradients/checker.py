@@ -89,7 +89,26 @@ def check_gradients(
     return report
 
 
-def central_difference(loss: Callable[[Any], float], at: Any, along: Any, step: float) -> float:
+def finite_differences(module: Module, loss: Callable[[], float]) -> dict[str, np.ndarray]:
+    """The gradient of `loss()` by each weight of a float64 module, one entry at a time."""
+    start, found = module.state_dict(), {}
+
+    def nudged(name: str, value: np.ndarray) -> float:
+        module.load_state_dict({**start, name: value})
+        return loss()
+
+    for name, at in start.items():
+        slopes = [_slope(partial(nudged, name), at, unit, STEPS[0]) for unit in _units(at)]
+        found[name] = np.reshape(slopes, at.shape)
+    module.load_state_dict(start)
+    return found
+
+
+def _units(like: np.ndarray) -> np.ndarray:
+    return np.eye(like.size).reshape(like.size, *like.shape)
+
+
+def _slope(loss: Callable[[Any], float], at: Any, along: Any, step: float) -> float:
     return (loss(at + step * along) - loss(at - step * along)) / (2 * step)
 
 
@@ -116,13 +135,13 @@ def _compare_one(
     if gradient is None or np.shape(gradient) != at.shape:
         return np.inf
     if at.size <= MOST_ENTRIES:
-        directions = np.eye(at.size).reshape(at.size, *at.shape)
+        directions = _units(at)
     else:  # Each of these moves every entry, so a few of them miss none.
         directions = rng.normal(size=(DIRECTIONS, *at.shape)) / np.sqrt(at.size)
     claimed = np.array([np.vdot(gradient, along) for along in directions])
     errors = []
     for step in STEPS:
-        measured = np.array([central_difference(loss, at, along, step) for along in directions])
+        measured = np.array([_slope(loss, at, along, step) for along in directions])
         difference, scale = (np.abs(v).max(initial=0) for v in (claimed - measured, measured))
         unresolved = ROUNDING * size / step  # A difference this small may be only rounding.
         errors.append(float(difference / max(scale, unresolved / TOLERANCE)))
