@@ -212,8 +212,9 @@ def test_checkpointed_takes_a_twentieth_of_full_s_memory(pooling):
     net = bptt.Network(bptt.LSTM(3, 16, **ON), 4, pooling=pooling)
     x, targets = np.ones((1, 100_000, 3)), np.zeros((1,) if pooling else (1, 100_000), int)
     net.gradients(x[:, :9], targets if pooling else targets[:, :9], bptt.Checkpointed())
-    tape_of_full = x.shape[1] * (6 * 16) * x.itemsize  # Full needs this much, and y and dy besides.
-    assert peak_bytes(lambda: net.gradients(x, targets, bptt.Checkpointed())) < 0.07 * tape_of_full
+    least_for_full = x.shape[1] * (6 + 2) * 16 * x.itemsize  # Its tape's values, and y and dy.
+    peak = peak_bytes(lambda: net.gradients(x, targets, bptt.Checkpointed()))
+    assert peak < 0.05 * least_for_full
 
 
 def test_online_gradients_add_up_to_the_full_one():
@@ -239,4 +240,4 @@ def test_online_rtrl_learns_a_delay_in_constant_memory():
     learn(3, 700)
     short, long = peak_bytes(lambda: learn(700, 720)), peak_bytes(lambda: learn(720, 900))
     assert losses[700:].mean() < 0.05  # Guessing gives 0.69.
-    assert long - short < 160 * stream.sensitivities["weight_hh_l0"].nbytes / 20
+    assert long - short < 160 * 200  # Under 200 bytes for each further step: less than any tape.
