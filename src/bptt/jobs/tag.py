@@ -31,7 +31,7 @@ class SequenceTagger(Ensemble):
     classes_: np.ndarray
 
     def _head(self) -> dict[str, Any]:
-        return {"label_smoothing": labels.SMOOTHING, "input_dropout": self.dropout}
+        return {"label_smoothing": labels.SMOOTHING}
 
     def fit(self, X: Any, y: Any, run: Run | None = None) -> Self:
         """X holds the sequences, and y a list of tags for each."""

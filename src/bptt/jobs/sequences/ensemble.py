@@ -15,6 +15,7 @@ from bptt.jobs.estimator import Estimator
 from bptt.jobs.job import Example
 from bptt.jobs.sequences import recipe
 from bptt.jobs.sequences.inputs import Sequences
+from bptt.jobs.sequences.labels import BOLDNESS
 from bptt.jobs.sequences.member import Member
 from bptt.jobs.sequences.signals import Filters, Scaling
 from bptt.jobs.sequences.words import Lexicon
@@ -118,15 +119,24 @@ class Ensemble(Estimator):
             member = self._member(shape, encoding, patch, filters, own_seed)
             net, longest = member.network, -(-int(seen.lengths.max()) // patch)
             check_training_fits(net, batch, min(longest, recipe.LONGEST))
+            net.input_dropout = view.dropout
             _start_from(net, self.members_[i].network if warm else None, old_outputs)
             inputs = patch * seen.values.shape[1]
             rate = recipe.default_rate(self.cell, self.hidden, inputs) / (3 if warm else 1)
             schedule = warmup_cosine(rate if self.rate is None else self.rate, steps)
+            trained, validate = weights.copy(), None
+            if self.kind == "regress" and len(held := recipe.watched_fold(len(x), i, seed)):
+                validate = member.validation(
+                    seen.take(held), np.take(targets, held, 0), weights[held]
+                )
+                trained[held] = 0
             history = train(
                 net,
-                member.training_batches(seen, targets, Shuffled(weights, batch, own_seed), view),
+                member.training_batches(seen, targets, Shuffled(trained, batch, own_seed), view),
                 steps,
                 AdamW(net, schedule, clip=1.0),
+                validate=validate,
+                validations=min(30, 1 + steps // 10),
                 average=0.98,
                 seed=own_seed,
                 run=run,
@@ -178,7 +188,8 @@ class Ensemble(Estimator):
 
     def _outputs(self, sequences: Sequences) -> np.ndarray:
         x = self._checked_encoding(sequences)(sequences)
-        return sum(member.outputs(x) for member in self.members_) / len(self.members_)  # type: ignore[return-value]
+        z = np.mean([member.outputs(x) for member in self.members_], axis=0)
+        return z if self.kind == "regress" else BOLDNESS * z
 
     def _example(self, sequences: Sequences, targets: np.ndarray | Ragged) -> Example:
         """The first member, on the first steps of these few sequences."""
@@ -201,8 +212,8 @@ class Ensemble(Estimator):
         if isinstance(encoding, Lexicon):
             learned["lexicon"] = {"unit": encoding.unit, "features": encoding.features}
         else:
-            learned["channels"] = encoding.channels
-            arrays = {"mean": encoding.mean, "deviation": encoding.deviation}
+            arrays = prefixed("scaling/", encoding._asdict())
+            learned["channels"] = arrays.pop("scaling/channels")
         for i, (net, _, filters) in enumerate(self.members_):
             arrays |= prefixed(f"{i}/network/", net.state_dict())
             arrays |= prefixed(f"{i}/filters/", filters._asdict() if filters else {})
@@ -213,7 +224,7 @@ class Ensemble(Estimator):
         if "lexicon" in learned:
             self.encoding_ = Lexicon(**learned["lexicon"])
         else:
-            self.encoding_ = Scaling(int(learned["channels"]), arrays["mean"], arrays["deviation"])
+            self.encoding_ = Scaling(int(learned["channels"]), **under("scaling/", arrays))
             self.encoding_.check()
         self.members_ = []
         for i, patch in enumerate(learned["patches"]):

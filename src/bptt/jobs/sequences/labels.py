@@ -10,6 +10,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 SMOOTHING = 0.1
+BOLDNESS = 1.4  # Scales the logits, since smoothing and averaging leave them too timid.
 
 
 def as_labels(y: Any) -> np.ndarray:

@@ -52,17 +52,36 @@ class Member(NamedTuple):
         check_memory(each * longest / span, what, "Cut it into shorter ones.")
         return by_length(lengths, STEPS_AT_ONCE * span)
 
+    def validation(
+        self, seen: Ragged, targets: np.ndarray, weights: np.ndarray
+    ) -> Callable[[Network], float]:
+        """A function that gives a network's mean loss on these cases."""
+
+        def loss(net: Network) -> float:
+            total = 0.0
+            for rows in by_length(seen.lengths, STEPS_AT_ONCE * self.patch):
+                x, lengths = self.whole(seen, rows)
+                total += net.loss(x, targets[rows], lengths=lengths, weights=weights[rows])
+            return total / targets.shape[1]
+
+        weights = weights / weights.sum()
+        return loss
+
     def training_batches(
         self, seen: Ragged, targets: np.ndarray | Ragged, order: Shuffled, view: View
     ) -> Callable[[int], Batch]:
+        if words := seen.values.dtype.kind == "i":
+            # Rare features are dropped most, which teaches the network to do without unseen ones.
+            kept = (1 - view.noise) * (1 - 1 / (1 + np.bincount(seen.values.ravel())))
+
         def batch(update: int) -> Batch:
             rows, rng = order(update), Noise(order.seed, update).generator("disturbance")
             first, stop = _stretches(rng, seen.lengths[rows], view.cut, LONGEST * self.patch)
             x, lengths = patches(seen, rows, first, stop, self.patch)
-            if view.noise and x.dtype.kind == "f":
-                x += (rng.random(x.shape, np.float32) - 0.5) * (view.noise * 12**0.5)
+            if words:
+                x *= rng.random(x.shape, np.float32) < kept[x]
             elif view.noise:
-                x *= rng.random(x.shape, np.float32) >= view.noise
+                x += (rng.random(x.shape, np.float32) - 0.5) * (view.noise * 12**0.5)
             if isinstance(targets, Ragged):
                 return Batch(x, targets.padded(rows, first, stop, x.shape[1]), lengths=lengths)
             return Batch(x, targets[rows], lengths=lengths)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bptt.jobs.sequences.signals import GROUP
-from bptt.nn import checks
+from bptt.nn import Noise, checks
 
 LONGEST = 256  # In training, a longer sequence of network steps gives a random stretch this long.
 SMALL = 300  # Up to this many cases, all data sets are trained alike.
@@ -19,6 +19,7 @@ class View(NamedTuple):
     filtered: bool = False  # Whether a step is the shares of `Filters`, or a patch of the numbers.
     cut: float = 0.0  # The most that is cut from each end of a case.
     noise: float = 0.0  # Its deviation, for numbers; for words, the share of features dropped.
+    dropout: float = 0.0  # Between the encoder and the recurrent layer.
 
 
 # Members err in different places if they see differently. Patches keep the exact shape of a case
@@ -26,16 +27,23 @@ class View(NamedTuple):
 VIEWS = {
     ("classify", "numbers"): [
         View(24, cut=0.2, noise=0.3),
-        View(4, filtered=True),
-        View(12, filtered=True, cut=0.2),
-        View(2, filtered=True),
-        View(32, noise=0.1),
+        View(4, filtered=True, dropout=0.3),
+        View(8, filtered=True, cut=0.2, dropout=0.3),
+        View(12, cut=0.05, noise=0.2),
+        View(3, filtered=True, dropout=0.3),
+        View(6, filtered=True, cut=0.2, dropout=0.3),
     ],
-    ("regress", "numbers"): [View(24), View(4, filtered=True), View(8), View(48)],
+    ("regress", "numbers"): [
+        View(48),
+        View(4, filtered=True, dropout=0.3),
+        View(24, noise=0.1),
+        View(12, filtered=True, dropout=0.3),
+        View(32),
+    ],
     ("tag", "numbers"): [View(noise=0.1)] * 2,
     ("classify", "words"): [View(noise=0.4)] * 3,
     ("regress", "words"): [View(noise=0.4)] * 3,
-    ("tag", "words"): [View(noise=0.25)] * 2,
+    ("tag", "words"): [View(noise=0.1, dropout=0.1)] * 3,
 }
 
 
@@ -52,8 +60,8 @@ def choose_recipe(settings: dict[str, Any], job: str, form: str, lengths: np.nda
     batch = 32 if size < 30 else 64
     if job == "tag":
         batch = round(np.clip(batch * 25 / np.minimum(lengths, LONGEST).mean(), 4, batch))
-    steps = round(300 * size**0.4) if form == "numbers" or job == "tag" else round(150 * size**0.4)
-    count = len(views) if size < 10 else min(len(views), 3) if size < 100 else 2
+    steps = round((300 if form == "numbers" else 240 if job == "tag" else 130) * size**0.4)
+    count = min(len(views), max(2, round(6 / size**0.25)))  # Long training needs less averaging.
     defaults = {"members": count, "batch": batch, "steps": steps}
     count, batch, steps = (
         checks.whole_number(name, default if settings[name] is None else settings[name])
@@ -62,6 +70,16 @@ def choose_recipe(settings: dict[str, Any], job: str, form: str, lengths: np.nda
     if form == "numbers":  # More data needs less disturbing.
         views = [v._replace(cut=v.cut / size**0.5, noise=v.noise / size**0.5) for v in views]
     return Recipe([views[i % len(views)] for i in range(count)], batch, steps)
+
+
+def watched_fold(cases: int, member: int, seed: int) -> np.ndarray:
+    """The cases that tell a regressor's member when to stop: another fifth for each member.
+
+    Squared error, unlike accuracy, suffers much from fitting noise.
+    """
+    size = min(500, cases // 5) if cases >= 25 else 0
+    order = Noise(seed).generator("folds").permutation(cases)
+    return np.roll(order, -member * size)[:size]
 
 
 def span_of(view: View, lengths: np.ndarray) -> int:

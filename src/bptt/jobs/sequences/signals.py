@@ -11,38 +11,50 @@ import numpy as np
 
 from bptt.data.ragged import Ragged, by_length
 
+STRAIGHT = 4.0  # Scaling is nearly linear up to this many median distances from the median.
 TAPS = np.arange(-4, 5)
 GROUP = 32  # Filters that share a dilation and their channels, and so one matrix product.
-SHARPNESS = 100.0  # A steep ramp, not a step, so that rounding cannot flip a feature.
+SHARPNESS = 1000.0  # A steep ramp, not a step, so that rounding cannot flip a feature.
 FILTERED_AT_ONCE = 8192
 
 
 class Scaling(NamedTuple):
-    """Fill gaps, append first differences and perhaps marks of the gaps, then z-score."""
+    """Fill gaps, append first differences and perhaps marks of the gaps, then scale each channel:
+
+        x = (asinh((value - centre) / spread) - mean) / deviation
+
+    asinh is a straight line for usual values and a logarithm for far ones, so that a few spikes or
+    loud cases do not flatten all the rest.
+    """
 
     channels: int
-    mean: np.ndarray  # Of the values, then the differences, then the marks if training had gaps.
+    centre: np.ndarray  # Of the values, the differences, then the marks if training had gaps.
+    spread: np.ndarray
+    mean: np.ndarray
     deviation: np.ndarray
 
     @classmethod
     def learn(cls, raw: Ragged) -> "Scaling":
         gaps = np.isnan(raw.values)
         means = np.nansum(raw.values, 0, np.float64) / np.maximum(1, len(gaps) - gaps.sum(0))
-        return cls(len(means), *_moments(_extended(raw, means, gaps.any())))
+        values = _extended(raw, means, gaps.any())
+        centre = np.median(values, axis=0)
+        values -= centre
+        usual = [np.median(abs(own[own != 0])) if own.any() else 1 for own in values.T]
+        spread = STRAIGHT * np.array(usual, np.float32)
+        return cls(len(means), centre, spread, *_moments(np.arcsinh(values / spread)))
 
     @property
     def size(self) -> int:
         return len(self.mean)
 
     def __call__(self, raw: Ragged) -> Ragged:
-        values = _extended(raw, self.mean[: self.channels], self.size > 2 * self.channels)
-        values -= self.mean
-        values /= self.deviation
+        values = _extended(raw, self.centre[: self.channels], self.size > 2 * self.channels)
+        values = (np.arcsinh((values - self.centre) / self.spread) - self.mean) / self.deviation
         return Ragged(values, raw.lengths)
 
     def check(self) -> None:
-        shapes = [(2 * self.channels,), (3 * self.channels,)]
-        if self.mean.shape not in shapes or self.deviation.shape != self.mean.shape:
+        if {a.shape for a in self[1:]} not in ({(2 * self.channels,)}, {(3 * self.channels,)}):
             raise ValueError("its scaling does not fit its channels")
 
 
@@ -52,17 +64,17 @@ def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean.astype(np.float32), np.where(varies, deviation, 1).astype(np.float32)
 
 
-def _extended(raw: Ragged, means: np.ndarray, marked: bool) -> np.ndarray:
+def _extended(raw: Ragged, centres: np.ndarray, marked: bool) -> np.ndarray:
     values, gaps = raw.values, np.isnan(raw.values)
     if gaps.any():
-        # A gap takes the value before it; at the start, the one after; else the channel's mean.
+        # A gap takes the value before it; at the start, the one after; else the channel's centre.
         places = np.arange(len(values))[:, None]
         first, stop = (np.repeat(a, raw.lengths)[:, None] for a in (raw.starts, raw.stops))
         before = np.maximum.accumulate(np.where(gaps, -1, places))
         after = np.minimum.accumulate(np.where(gaps, len(values), places)[::-1])[::-1]
         source = np.where(before >= first, before, np.where(after < stop, after, places))
         values = np.take_along_axis(values, source, 0)
-        values = np.where(np.isnan(values), means, values)
+        values = np.where(np.isnan(values), centres, values)
     differences = np.diff(values, axis=0, prepend=values[:1])
     differences[raw.starts] = 0
     return np.concatenate([values, differences, *[gaps] * int(marked)], axis=1, dtype=np.float32)
@@ -96,7 +108,7 @@ class Filters(NamedTuple):
         dilations = np.geomspace(1, widest, groups).astype(int)
         read = min(3, raw_channels)
         channels = np.array([rng.choice(raw_channels, read, replace=False) for _ in dilations])
-        channels[1::3] += raw_channels  # A third read the differences.
+        channels[1::4] += raw_channels  # A quarter read the differences.
         weights = rng.normal(size=(groups, GROUP, read, len(TAPS)))
         weights[:, ::2] = weights[:, ::2].cumsum(axis=-1)  # Half are smooth.
         blind_to_level = rng.random((groups, GROUP, 1, 1)) < 0.75
@@ -109,7 +121,7 @@ class Filters(NamedTuple):
             rows = rng.integers(len(x), size=GROUP)
             first, stop = x.starts[rows], x.stops[rows]
             taps = filters._taps(group, x.values, rng.integers(first, stop), first, stop)
-            biases[group] = 0.5 - (weights[group] * taps.T).sum(axis=1)
+            biases[group] = -0.5 - (weights[group] * taps.T).sum(axis=1)
         return filters
 
     def scaled_to(self, shares: Ragged) -> "Filters":

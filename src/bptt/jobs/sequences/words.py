@@ -60,13 +60,12 @@ class Lexicon:
         return (text if self.unit == "char" else _WORD.findall(text)) or [""]
 
     def extended(self, texts: Sequence[Any]) -> "Lexicon":
-        """With the features that the texts hold twice or more. Old features keep their ids."""
+        """With the commonest features of the texts added. Old features keep their ids."""
         counts: Counter[str] = Counter()
         for word, count in Counter(chain.from_iterable(map(self.words, texts))).items():
             for feature in features_of(word):
                 counts[feature] += count
-        least = 2 if counts.total() > 1000 * FEATURES_A_WORD else 1  # A tiny text needs them all.
-        new = [f for f, count in counts.most_common() if count >= least and f not in self.ids]
+        new = [feature for feature, _ in counts.most_common() if feature not in self.ids]
         return Lexicon(self.unit, (self.features + new)[: max(MOST_FEATURES, len(self.features))])
 
     def __call__(self, texts: Sequence[Any]) -> Ragged:
