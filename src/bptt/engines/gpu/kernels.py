@@ -25,8 +25,8 @@ from bptt.engines.gpu.tiles import (
     widen,
 )
 
-# Triton would compile again when one of these became 1 or a multiple of 16.
-SIZES = ["stride", "lengths", "first_group", "start", "stop", "B"]
+# Triton would compile again when one of these, or its address, became 1 or a multiple of 16.
+VARYING = ["carried", "stride", "lengths", "first_group", "start", "stop", "B"]
 
 
 @triton.jit
@@ -34,7 +34,7 @@ def fetch(projected, resets, t, at, length, L):
     return load(projected, t, during(at, t), L.input_blocks, L), load_marks(resets, t, at, length)
 
 
-@triton.jit(do_not_specialize=SIZES)
+@triton.jit(do_not_specialize=VARYING)
 def forward_kernel(
     projected, b_ih, b_hh, w, states, tape, carried, stride, lengths, resets, counters,
     first_group, start, stop, B, STEP: tl.constexpr, L: tl.constexpr, P: tl.constexpr,
@@ -78,7 +78,7 @@ def recall(dy, states, tape, resets, t, at, length, L):
     return load(dy, t, at, 1, L), previous, state, saved, fresh
 
 
-@triton.jit(do_not_specialize=SIZES)
+@triton.jit(do_not_specialize=VARYING)
 def backward_kernel(
     dy, d_pres, d_bias, w, states, tape, carried, stride, lengths, resets, counters,
     first_group, start, stop, B, STEP: tl.constexpr, L: tl.constexpr, P: tl.constexpr,
