@@ -141,7 +141,7 @@ def _summary(data: Any) -> str:
     """What was read, so that a misreading shows before the training does."""
     from bptt.data.columns import listing
 
-    words = [f"Read {len(data.ids):,} {'sequences' if data.channels else 'texts'}"]
+    words = [f"Read {len(data.ids):,} sequences"]
     if data.channels:
         lengths = [len(own) for own in getattr(data, "cases", None) or data.sequences]
         steps = " to ".join(f"{n:,}" for n in sorted({min(lengths), max(lengths)}))

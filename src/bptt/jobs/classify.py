@@ -62,6 +62,8 @@ class CaseEstimator(Ensemble):
     def _sequences(self, X: Any, fitting: bool = False) -> Sequences:
         if not fitting:
             self._check_fitted()
+        elif isinstance(X, list) and inputs.is_rows(X):
+            X = np.array(X)
         if inputs.is_table(X):
             X = validate_data(self, X, reset=fitting, ensure_all_finite="allow-nan")
         return inputs.as_sequences(X)

@@ -19,7 +19,7 @@ from bptt.jobs.sequences.labels import BOLDNESS
 from bptt.jobs.sequences.member import Member
 from bptt.jobs.sequences.signals import Filters, Scaling
 from bptt.jobs.sequences.words import Lexicon
-from bptt.nn import Dense, EmbeddingSum, Noise, Recurrent
+from bptt.nn import Dense, EmbeddingSum, Noise, Recurrent, checks
 from bptt.training import AdamW, History, Run, train, warmup_cosine
 from bptt.training.limits import check_training_fits
 from bptt.training.run import prefixed, under
@@ -112,7 +112,7 @@ class Ensemble(Estimator):
         for i, view in enumerate(views):
             own_seed = int(Noise(seed, i).generator("member").integers(2**31))
             if warm:
-                patch, filters = self.members_[i][1:]
+                patch, filters = self.members_[i][1:3]
                 seen = self.members_[i].sees(x)
             else:
                 patch, filters, seen = _first_sight(view, x, encoding, own_seed)
@@ -127,7 +127,7 @@ class Ensemble(Estimator):
             trained, validate = weights.copy(), None
             if self.kind == "regress" and len(held := recipe.watched_fold(len(x), i, seed)):
                 validate = member.validation(
-                    seen.take(held), np.take(targets, held, 0), weights[held]
+                    seen.take(held), np.asarray(targets)[held], weights[held]
                 )
                 trained[held] = 0
             history = train(
@@ -142,7 +142,9 @@ class Ensemble(Estimator):
                 run=run,
                 label=f"network {i + 1} of {len(views)}:",
             )
-            members.append(member)
+            # Views suit problems very unequally, and a poor member would spoil a mean of numbers.
+            error = min(history.validation, default=1.0)
+            members.append(member._replace(say=max(error, 1e-6) ** -2))
             histories.append(history)
         if not warm:
             self.layout_ = self._layout_for(encoding)
@@ -188,7 +190,8 @@ class Ensemble(Estimator):
 
     def _outputs(self, sequences: Sequences) -> np.ndarray:
         x = self._checked_encoding(sequences)(sequences)
-        z = np.mean([member.outputs(x) for member in self.members_], axis=0)
+        says = [member.say for member in self.members_]
+        z = np.average([member.outputs(x) for member in self.members_], 0, says)
         return z if self.kind == "regress" else BOLDNESS * z
 
     def _example(self, sequences: Sequences, targets: np.ndarray | Ragged) -> Example:
@@ -208,13 +211,13 @@ class Ensemble(Estimator):
     def _learned(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         arrays, encoding = {}, self.encoding_
         learned: dict[str, Any] = {"shape": self.shape_._asdict(), "layout": self.layout_}
-        learned["patches"] = [member.patch for member in self.members_]
+        learned["members"] = [{"patch": own.patch, "say": own.say} for own in self.members_]
         if isinstance(encoding, Lexicon):
             learned["lexicon"] = {"unit": encoding.unit, "features": encoding.features}
         else:
             arrays = prefixed("scaling/", encoding._asdict())
             learned["channels"] = arrays.pop("scaling/channels")
-        for i, (net, _, filters) in enumerate(self.members_):
+        for i, (net, _, filters, _) in enumerate(self.members_):
             arrays |= prefixed(f"{i}/network/", net.state_dict())
             arrays |= prefixed(f"{i}/filters/", filters._asdict() if filters else {})
         return arrays, learned
@@ -227,12 +230,14 @@ class Ensemble(Estimator):
             self.encoding_ = Scaling(int(learned["channels"]), **under("scaling/", arrays))
             self.encoding_.check()
         self.members_ = []
-        for i, patch in enumerate(learned["patches"]):
+        for i, saved in enumerate(learned["members"]):
             filters = Filters(**own) if (own := under(f"{i}/filters/", arrays)) else None
             if filters:
                 filters.check(self.encoding_.size)
-            self.members_.append(self._member(self.shape_, self.encoding_, patch, filters, 0))
-            self.members_[-1].network.load_state_dict(under(f"{i}/network/", arrays))
+            patch = checks.whole_number("patch", saved["patch"])
+            member = self._member(self.shape_, self.encoding_, patch, filters, 0)
+            member.network.load_state_dict(under(f"{i}/network/", arrays))
+            self.members_.append(member._replace(say=checks.positive("say", saved["say"])))
         if not self.members_:
             raise ValueError("it has no network")
 

@@ -22,6 +22,12 @@ def is_table(X: Any) -> bool:
     return X.shape[1] != 1 or not X.shape[0] or not isinstance(_first_cell(X), str)
 
 
+def is_rows(X: list[Any]) -> bool:
+    """Whether X is such a table, written as lists."""
+    alike = all(isinstance(row, list) and len(row) == len(X[0]) > 0 for row in X)
+    return bool(X) and alike and isinstance(X[0][0], int | float)
+
+
 def _first_cell(X: Any) -> Any:
     return np.asarray(X[:1]).flat[0] if hasattr(X, "__array__") else None
 

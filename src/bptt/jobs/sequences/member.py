@@ -13,6 +13,7 @@ from bptt.nn import Noise
 from bptt.training.limits import check_memory
 
 STEPS_AT_ONCE = 4096
+FEWEST_ROWS = 4  # Fewer take kernels that round differently, so a case alone would get other bits.
 
 
 class Member(NamedTuple):
@@ -21,6 +22,7 @@ class Member(NamedTuple):
     network: Network
     patch: int = 1
     filters: Filters | None = None
+    say: float = 1.0  # Its weight in the average.
 
     def sees(self, x: Ragged) -> Ragged:
         return x if self.filters is None else self.filters(x)
@@ -34,6 +36,8 @@ class Member(NamedTuple):
         net = self.network
         z = np.zeros((len(x) if net.pooling else len(x.values), net.outputs))
         for rows in self._batches(x.lengths):
+            if x.lengths[rows[0]] < STEPS_AT_ONCE:
+                rows = np.resize(rows, max(len(rows), FEWEST_ROWS))
             inputs, lengths = self.whole(self.sees(x.take(rows)), np.arange(len(rows)))
             own = net.engine.to_numpy(net(inputs, lengths=lengths)[0])
             if net.pooling:

@@ -36,9 +36,9 @@ VIEWS = {
     ("regress", "numbers"): [
         View(48),
         View(4, filtered=True, dropout=0.3),
-        View(24, noise=0.1),
+        View(4),
         View(12, filtered=True, dropout=0.3),
-        View(32),
+        View(24, noise=0.1),
     ],
     ("tag", "numbers"): [View(noise=0.1)] * 2,
     ("classify", "words"): [View(noise=0.4)] * 3,

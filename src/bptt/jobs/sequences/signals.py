@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bptt.data.ragged import Ragged, by_length
+from bptt.engines import get_engine
 
 STRAIGHT = 4.0  # Scaling is nearly linear up to this many median distances from the median.
 TAPS = np.arange(-4, 5)
@@ -121,7 +122,7 @@ class Filters(NamedTuple):
             rows = rng.integers(len(x), size=GROUP)
             first, stop = x.starts[rows], x.stops[rows]
             taps = filters._taps(group, x.values, rng.integers(first, stop), first, stop)
-            biases[group] = -0.5 - (weights[group] * taps.T).sum(axis=1)
+            biases[group] = -0.5 - (weights[group] * taps).sum(axis=1)
         return filters
 
     def scaled_to(self, shares: Ragged) -> "Filters":
@@ -137,21 +138,22 @@ class Filters(NamedTuple):
     ) -> np.ndarray:
         places = (at + self.dilations[group] * TAPS[:, None]).clip(first, stop - 1)
         places *= values.shape[1]
-        return values.take(places + self.channels[group][:, None, None]).reshape(-1, len(at))
+        return values.take(places + self.channels[group][:, None, None]).reshape(-1, len(at)).T
 
     def __call__(self, x: Ragged) -> Ragged:
-        lengths = -(-x.lengths // self.span)
+        engine, lengths = get_engine("cpu"), -(-x.lengths // self.span)
+        products = list(map(engine.affine, self.weights.transpose(0, 2, 1), self.biases))
         shares = Ragged(np.empty((lengths.sum(), len(self.mean)), np.float32), lengths)
         for rows in by_length(x.lengths, FILTERED_AT_ONCE):
             at = x.places(rows)
             first, stop = (np.repeat(a[rows], x.lengths[rows]) for a in (x.starts, x.stops))
-            begins, sums = np.flatnonzero((at - first) % self.span == 0), []
-            for group, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
-                z = weights @ self._taps(group, x.values, at, first, stop)
-                z += biases[:, None]
-                sums.append(np.add.reduceat(z.clip(0, 1, out=z), begins, axis=1))
-            means = np.concatenate(sums) / np.diff(begins, append=len(at)).astype(np.float32)
-            shares.values[shares.places(rows)] = (means.T - self.mean) / self.deviation
+            spans = np.cumsum((at - first) % self.span == 0) - 1
+            sums, counts = [], np.bincount(spans).astype(np.float32)
+            for group, product in enumerate(products):
+                z = product(self._taps(group, x.values, at, first, stop))
+                sums.append(engine.sum_rows(z.clip(0, 1, out=z), spans, len(counts)))
+            means = np.concatenate(sums, axis=1) / counts[:, None]
+            shares.values[shares.places(rows)] = (means - self.mean) / self.deviation
         return shares
 
     def check(self, size: int) -> None:

@@ -28,7 +28,7 @@ def fit_with_trial(model: Any, data: Any, share: float = 0.2, run: Run | None = 
         rng = Noise(run.seed(model.random_state)).generator("held out")
         checks.fraction("--held-out", share)
         if isinstance(y, Ragged):
-            X, y = _in_blocks(X, y) if share and len(y) < 5 else (X, y)
+            X, y = _in_blocks(X, y) if len(y) < 5 and len(y.values) >= 100 else (X, y)
             sizes, enough, strata = y.lengths, ENOUGH_STEPS, np.zeros(len(y))
         else:
             sizes, enough = np.ones(len(y), np.int64), ENOUGH_CASES
@@ -39,12 +39,11 @@ def fit_with_trial(model: Any, data: Any, share: float = 0.2, run: Run | None = 
             rows = np.flatnonzero(chosen)
             return take(X, rows), y.take(rows) if isinstance(y, Ragged) else y[rows]
 
-        retrained, scores = sizes[held].sum() > NEGLIGIBLE * sizes.sum(), None
+        retrained, scores = sizes.sum() < enough / NEGLIGIBLE, None
         if held.any():
-            retrained = retrained or sizes.sum() < enough / NEGLIGIBLE
             twin = copy.deepcopy(model) if retrained else model
             scores = twin.fit(*part(~held), run=run).evaluate(part(held))
-        if retrained or not held.any():
+        if retrained or scores is None:
             model.fit(*model.answered(data), run=run)
         model.layout_ = data.layout
     return Trial(scores, bool(retrained))
