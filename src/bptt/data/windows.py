@@ -9,6 +9,8 @@ import pandas as pd
 
 VALUES_AT_ONCE = 2**20
 MOST_OFFSET = 16
+ROUNDING = 1e-5
+ROW_ARRAYS = ("values", "known", "calendar")
 
 
 @dataclass(frozen=True)
@@ -91,8 +93,29 @@ class Panel:
         start, stop = (np.clip(edge, 0, self.lengths) for edge in (start, stop))
         place = places(self.bounds)
         kept = (place >= start.repeat(self.lengths)) & (place < stop.repeat(self.lengths))
-        arrays = {name: getattr(self, name)[kept] for name in ("values", "known", "calendar")}
+        arrays = {name: getattr(self, name)[kept] for name in ROW_ARRAYS}
         return replace(self, **arrays, bounds=np.r_[0, np.cumsum(stop - start)])
+
+    def after(self, earlier: "Panel", series: np.ndarray) -> "Panel":
+        """With series i led in by `earlier`'s series[i], which is scaled alike; -1 is none."""
+        added = np.where(series < 0, 0, earlier.lengths[series])
+        rows = earlier.bounds[series].repeat(added) + places(np.r_[0, np.cumsum(added)])
+        at = self.bounds[:-1].repeat(added)
+        arrays = {
+            name: np.insert(getattr(self, name), at, getattr(earlier, name)[rows], axis=0)
+            for name in ROW_ARRAYS
+        }
+        return replace(self, **arrays, bounds=np.r_[0, np.cumsum(self.lengths + added)])
+
+    def places_of(self, keys: list[Any]) -> np.ndarray:
+        """Which series has each key, or -1. An id of 7 in Python is "7" in a file."""
+        known = {str(key): i for i, key in enumerate(self.keys)}
+        return np.array([known.get(str(key), -1) for key in keys])
+
+    def negative_shares(self) -> np.ndarray:
+        """For each target, the share of its values that are below zero."""
+        zero = -(self.centre / self.spread)[:, : self.targets] - ROUNDING
+        return (self.values[:, : self.targets] < zero.repeat(self.lengths, axis=0)).mean(axis=0)
 
     def raw(self, scaled: np.ndarray, origins: np.ndarray) -> np.ndarray:
         """(origins, steps, targets), back in the data's own units."""
@@ -113,7 +136,7 @@ class Panel:
 
     def rounding(self, origins: np.ndarray) -> np.ndarray:
         """By how much `raw` may miss a value, such as 0, that has been through float32."""
-        return 1e-5 * self.units(origins)
+        return ROUNDING * self.units(origins)
 
 
 def places(bounds: np.ndarray) -> np.ndarray:

@@ -36,14 +36,14 @@ def fit_ensemble(
     model: Ensemble,
     before: Ensemble | None,
     panel: Panel,
+    heads: np.ndarray,
     recipe: Recipe,
     names: list,
     seed: int,
     run: Run,
 ) -> Fitted:
-    """Train `model`, from the weights of `before` if there is one."""
+    """Train `model`, from the weights of `before` if there is one. `heads` are not held out."""
     _check_fits(model, recipe)
-    heads = heads_of(panel.lengths)
     early, origins = panel.cut(0, heads), affordable(panel.origins(heads), model.shape)
     if not len(origins) or not all(len(linear.cases_of(m, early)) for m in model.members):
         raise ValueError(
@@ -99,21 +99,18 @@ def _start_networks(model: Ensemble, before: Ensemble | None) -> None:
 
 
 def _fit_linear(model: Ensemble, before: Ensemble | None, panel: Panel) -> None:
-    """The first member is the smoother, and it is where the others start."""
-    smoother = linear.fit_smoothing(model.members[0], panel)
+    """The first member is a smoother and no more."""
     for i in np.flatnonzero(model.blend[:, 0]):
         member = model.members[i]
         if before:
             member.linear.load_state_dict(before.members[i].linear.state_dict())
+        elif member.view.smoothed:
+            linear.fit_smoother(member, panel)
         else:
-            linear.start_from(member, smoother * member.view.smoothed)
+            linear.start_from(member, 0)
         if i:
             linear.fit_ridge(member, panel)
-    lowest = np.minimum.reduceat(panel.values[:, : panel.targets], panel.bounds[:-1])
-    negative = (panel.raw(lowest[:, None], panel.ends) < -panel.rounding(panel.ends)).any(
-        axis=(0, 1)
-    )
-    model.floor = np.where(negative, -np.inf, before.floor if before else 0.0)
+    model.floor = np.where(panel.negative_shares() > 0, -np.inf, before.floor if before else 0.0)
 
 
 def _fit_networks(

@@ -13,7 +13,7 @@ from bptt.data.columns import listing
 from bptt.data.options import DEFAULTS, ReadOptions
 from bptt.data.series import RegularSeries, regular_series
 from bptt.data.tables import read_table
-from bptt.data.windows import evenly
+from bptt.data.windows import Panel, evenly
 from bptt.jobs.estimator import Estimator
 from bptt.jobs.forecast import saving, scoring
 from bptt.jobs.forecast.fitting import batch_of, fit_ensemble, heads_of
@@ -23,7 +23,6 @@ from bptt.jobs.forecast.model import Ensemble
 from bptt.jobs.forecast.recipe import choose_recipe, choose_shape
 from bptt.jobs.forecast.results import Form, Present
 from bptt.jobs.forecast.schema import Schema
-from bptt.jobs.forecast.seasons import find_season
 from bptt.jobs.job import Example
 from bptt.nn import checks
 from bptt.training import Run
@@ -83,7 +82,7 @@ class Forecaster(Estimator):
         if y is not None:
             raise ValueError("fit takes the series alone. Put y in it, and name it with target=.")
         horizon = checks.whole_number("horizon", self.horizon)
-        before = self.ensemble_ if self._goes_on() else None
+        before = self.ensemble_ if self.warm_start and hasattr(self, "history_") else None
         if before and horizon != before.shape.horizon:
             raise ValueError(f"A warm start keeps the horizon of {before.shape.horizon}.")
         data = self._regular(series, before is not None)
@@ -98,16 +97,16 @@ class Forecaster(Estimator):
                 f"longest has {most:,}. Give more rows, or lower --horizon."
             )
         if before:
-            shape = before.shape
+            shape, held_out = before.shape, panel.lengths - heads
+            panel = self._led_in(panel, data)
+            heads = panel.lengths - held_out
         else:
-            season = self.season
-            season = find_season(panel.cut(0, heads), data.frequency) if season is None else season
-            shape = choose_shape(self.settings(), panel, checks.whole_number("season", season))
+            shape = choose_shape(self.settings(), panel, heads, data.frequency)
         recipe = choose_recipe(self.settings(), panel)
         with run or Run() as run:
             seed = run.seed(self.random_state)
             model = Ensemble.untrained(shape, recipe.dropout, self.engine, seed)
-            fitted = fit_ensemble(model, before, panel, recipe, schema.targets, seed, run)
+            fitted = fit_ensemble(model, before, panel, heads, recipe, schema.targets, seed, run)
             self.intervals_, self.backtest_, self.history_ = fitted
             self.schema_, self.ensemble_ = schema, model
             recent = panel.cut(panel.lengths - shape.lookback, panel.lengths)
@@ -151,10 +150,10 @@ class Forecaster(Estimator):
         origins, seen = panel.origins(history), False
         if not len(origins):
             raise ValueError("There is nothing to score: give at least 2 known values of a series.")
-        if self.schema_.dated and regular.frequency.unit != "step":
-            old = np.isin(np.array(panel.keys, str), np.array(trained.keys, str))
-            new = regular.table.index.values[origins] >= trained.last.values.max()
-            new |= ~old[panel.series_of(origins)]
+        if regular.frequency == self.present_.frequency and (self.schema_.dated or regular.time):
+            series = trained.places_of(panel.keys)[panel.series_of(origins)]
+            new = regular.table.index.values[origins] >= trained.last.values[series]
+            new |= series < 0
             origins, seen = (origins[new], False) if new.any() else (origins, True)
         origins = scoring.affordable(origins, model.shape)
         forecast = model.forecast(panel, origins)
@@ -206,8 +205,26 @@ class Forecaster(Estimator):
             raise ValueError("There is nothing to look at: give at least 2 known values.")
         return Example(member.network, batch_of(member, panel, cases))
 
-    def _goes_on(self) -> bool:
-        return self.warm_start and hasattr(self, "history_")
+    def _led_in(self, panel: Panel, data: RegularSeries) -> Panel:
+        """New rows that carry on from the last training rows get those as their history."""
+        old, shape = self.present_, self.ensemble_.shape
+        series, needed = old.panel.places_of(panel.keys), shape.lookback + shape.horizon
+        if data.frequency == old.frequency and (self.schema_.dated or data.time):
+            follows = old.times(1).values[series] == data.table.index.values[data.bounds[:-1]]
+            panel = panel.after(old.panel, np.where(follows, series, -1))
+        elif panel.lengths.max() < needed:
+            warnings.warn(
+                "These rows are too few to learn from alone, so they are taken to carry on from "
+                "the last training rows.",
+                stacklevel=3,
+            )
+            panel = panel.after(old.panel, series)
+        if panel.lengths.max() < needed:
+            raise ValueError(
+                f"To go on learning, the model needs {needed:,} rows, or rows that begin at "
+                f"{old.times(1)[0]}, but there are {panel.lengths.max():,}. Give earlier ones too."
+            )
+        return panel
 
     def _form(self, data: Any) -> Form:
         return Form.of(data, self.target is not None)

@@ -21,7 +21,7 @@ from bptt.data.windows import Panel, in_pieces
 from bptt.gradients import Network
 from bptt.nn import Dense, Linear, Recurrent
 
-KNEE = 0.5  # In deviations from the raw zero, where the bend turns from a line to a logarithm.
+KNEE = 0.2  # In deviations from the raw zero, where the bend turns from a line to a logarithm.
 MOST_MOVE = 4.0  # A bent forecast lies within a factor of exp(4) of its anchor.
 LEAST_SCALE = 0.01  # Of the series' own deviation, so that a flat window divides by no zero.
 
@@ -173,7 +173,7 @@ class Ensemble:
         return cls(shape, members, blend, np.full(shape.targets, -np.inf))
 
     def parts(self, panel: Panel, origins: np.ndarray) -> np.ndarray:
-        """(members, 2, origins, horizon, targets), in the panel's units; 0 where they have no say."""
+        """(members, 2, origins, horizon, targets), in the panel's units. Unused ones are 0."""
         shape = self.shape
         parts = np.zeros(
             (*self.blend.shape, len(origins), shape.horizon, shape.targets), np.float32

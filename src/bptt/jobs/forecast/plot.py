@@ -45,7 +45,7 @@ def draw(present: Present, columns: list[np.ndarray], schema: Schema, level: flo
             axes.fill_between(after, *bounds, linewidth=0, **shade)
         else:
             axes.vlines(after, *bounds, linewidth=8, **shade)
-        axes.set_title(title, loc="left", parse_math=False)
+        axes.set_title("".join(filter(str.isprintable, title)), loc="left", parse_math=False)
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
         if isinstance(panel.last, pd.DatetimeIndex):

@@ -4,14 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bptt.data.frequency import Frequency
 from bptt.data.windows import Panel
 from bptt.jobs.forecast.model import Shape, View
+from bptt.jobs.forecast.seasons import find_season
 from bptt.nn import checks
 
 LONGEST_LOOKBACK = 1024
 PATCHES = 12
 JOINT_VALUES = 400  # The most that a joint member's window holds.
 MOST_JOINT_TARGETS = 32
+MOST_NEGATIVE = 0.05  # With a greater share of its values below zero, a series is not bent.
 HIDDEN, MOST_STEPS, BATCH, RATE, DROPOUT = 32, 600, 64, 3e-3, 0.1
 
 
@@ -22,7 +25,13 @@ class Recipe(NamedTuple):
     dropout: float
 
 
-def choose_shape(settings: dict[str, Any], panel: Panel, season: int) -> Shape:
+def choose_shape(
+    settings: dict[str, Any], panel: Panel, heads: np.ndarray, frequency: Frequency
+) -> Shape:
+    """Of the values, only the first `heads` of each series count."""
+    early = panel.cut(0, heads)
+    season = find_season(early, frequency) if settings["season"] is None else settings["season"]
+    season = checks.whole_number("season", season)
     horizon, rows, given = settings["horizon"], int(np.median(panel.lengths)), settings["lookback"]
     if given is None:
         wanted = min(8 * max(horizon, season), LONGEST_LOOKBACK)
@@ -37,18 +46,19 @@ def choose_shape(settings: dict[str, Any], panel: Panel, season: int) -> Shape:
                 f"{panel.lengths.max():,}. Lower --lookback, or leave it out."
             )
     # No one view suits every series, and their mistakes partly cancel.
+    bent = bool(early.negative_shares().max() < MOST_NEGATIVE)
     views = [
         View("last", longest),  # The smoother.
         View("last", lookback, _patch(lookback)),
-        View("last", lookback, _patch(lookback), bent=True),
-        View("last", lookback, bent=True, smoothed=False),
-        View("mean", lookback, bent=True),
+        View("last" if bent else "mean", lookback, _patch(lookback), bent=bent),
+        View("last", lookback, bent=bent, smoothed=False),
         View("mean", lookback, smoothed=False),
+        *[View("mean", lookback, bent=True)] * bent,
     ]
     channels = panel.values.shape[1]
     if channels > panel.targets or 1 < panel.targets <= MOST_JOINT_TARGETS:
         short = min(lookback, max(2 * horizon, PATCHES), max(1, JOINT_VALUES // channels))
-        views.append(View("last", short, _patch(short), joint=True, bent=True))
+        views.append(View("last", short, _patch(short), joint=True, bent=bent))
     return Shape(
         horizon,
         season,

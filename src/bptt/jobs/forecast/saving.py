@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bptt.data.frequency import Frequency
-from bptt.data.windows import Panel
+from bptt.data.windows import ROW_ARRAYS, Panel
 from bptt.jobs.forecast.intervals import SHARES, Intervals
 from bptt.jobs.forecast.model import Ensemble, Shape, View
 from bptt.jobs.forecast.results import Form, Present
@@ -14,7 +14,7 @@ from bptt.jobs.forecast.schema import Schema
 from bptt.nn import checks
 from bptt.training.run import prefixed, under
 
-PANEL_ARRAYS = ("values", "known", "calendar", "bounds", "centre", "spread")
+PANEL_ARRAYS = (*ROW_ARRAYS, "bounds", "centre", "spread")
 
 
 def packed(

@@ -176,8 +176,7 @@ def _scales(
     spread = np.sqrt(mean((raw - centre.repeat(lengths, axis=0)) ** 2))
     spread = np.where(spread > 1e-13 * abs(centre), spread, np.where(centre, abs(centre), 1))
     if like is not None:
-        place = {str(key): i for i, key in enumerate(like.keys)}
-        before = np.array([place.get(str(key), -1) for key in data.keys])
+        before = like.places_of(data.keys)
         centre[before >= 0] = like.centre[before[before >= 0]]
         spread[before >= 0] = like.spread[before[before >= 0]]
     return centre, spread

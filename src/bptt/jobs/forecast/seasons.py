@@ -50,19 +50,24 @@ def find_season(panel: Panel, frequency: Frequency) -> int:
     usual = [round(rows) for rows in _cycle_rows(frequency).values() if 2 <= round(rows) <= longest]
     if longest < 2:
         return 1
-    changes, levels, count = _autocorrelations(panel, longest + 1)
+    changes, levels, count = _autocorrelations(panel, 2 * longest)
     lags = np.arange(2, longest + 1)
+    sharp = np.zeros(len(changes))  # How far a lag stands above zero, and above those that follow.
+    sharp[lags] = [changes[k] - max(0, changes[k + 1 : 3 * k // 2 + 1].min()) for k in lags]
     for rows in usual:
-        if changes[rows] > max(0.05, 2 / np.sqrt(count)):
+        if sharp[rows] > max(0.05, 2 / np.sqrt(count)):
             return rows
-    rebound = np.minimum(levels - np.minimum.accumulate(levels), 2 * levels)
-    for strength, least in ((changes, 0.1), (rebound, 0.4)):
-        peaks = lags[strength[lags] >= np.maximum(strength[lags - 1], strength[lags + 1])]
-        if usual:  # To overrule the calendar, a season must have come round several times.
-            peaks = peaks[5 * peaks <= np.median(panel.lengths)]
+    if usual:  # To overrule the calendar, a season must have come round several times.
+        lags = lags[5 * lags <= np.median(panel.lengths)]
+    slow = np.minimum(levels - np.minimum.accumulate(levels), 2 * levels)
+    both = changes + levels
+    for strength, least in ((sharp, 0.2), (slow, 0.4)):
+        peaks = lags[both[lags] >= np.maximum(both[lags - 1], both[lags + 1])]
         if len(peaks) and (top := strength[peaks].max()) > max(least, 3.2 / np.sqrt(count)):
             first = peaks[strength[peaks] >= 0.7 * top][0]  # Its multiples are peaks too.
-            found = max(peaks[(peaks >= first) & (peaks < 1.45 * first)], key=strength.__getitem__)
+            found = max(
+                lags[(lags >= first) & (lags < 1.45 * first)], key=(strength + levels).__getitem__
+            )
             return next((rows for rows in usual if abs(rows - found) <= 0.04 * rows), int(found))
     return usual[0] if usual else 1
 
