@@ -162,6 +162,7 @@ def test_the_order_of_rows_changes_nothing(panel_model):
     expected = panel_model.predict()
     assert clone(panel_model).fit(shuffled).predict().equals(expected)
     assert panel_model.predict(shuffled[shuffled.columns[::-1]]).equals(expected)
+    assert panel_model.predict(shuffled.set_index(["shop", "day"])).equals(expected)
 
 
 def test_absent_rows_and_sentinels_count_as_missing_values(monthly):
@@ -233,6 +234,7 @@ def test_the_example_is_a_batch_that_its_network_takes(panel_model):
         ({"season": 0}, wave(50), "season must be a whole number"),
         ({"lookback": 40}, wave(50), "needs at least 80 rows"),
         ({}, np.zeros((5, 5, 5)), r"shape \(time,\) or"),
+        ({}, np.r_[wave(50), 1e30], "holds 1e.30 at 50, which is too far out"),
         ({}, np.r_[wave(50), np.inf], "Use NaN"),
         ({}, np.r_[wave(30), np.full(30, np.nan)], "last fifth"),
         ({"target": "sale", "id": "shop"}, shops(), "no column 'sale'. Choose one of: .*'sales'"),

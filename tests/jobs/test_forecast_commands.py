@@ -73,6 +73,13 @@ def test_ids_and_names_stay_text_in_the_output_and_the_plot(capsys, tmp_path):
     assert "80% interval" in picture
 
 
+def test_an_id_column_is_found_by_its_name_and_keeps_its_spelling(capsys):
+    pd.concat(sales().assign(series=n) for n in ("007", "8")).to_csv("sales.csv", index=False)
+    train()
+    main(["predict", "model", "sales.csv"])
+    assert "\n007,2024-03-31," in capsys.readouterr().out
+
+
 def test_another_layout_of_the_file_gives_the_same_forecast(capsys):
     train()
     expected = predicted(capsys)

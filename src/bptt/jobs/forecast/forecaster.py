@@ -129,6 +129,12 @@ class Forecaster(Estimator):
         self, data: Any, level: float = 0.8
     ) -> tuple[Sequence[str], Iterable[Sequence[Any]]]:
         present = self._present(data)
+        if not present.panel.known[present.panel.ends].any():
+            warnings.warn(
+                "The last row has no value of the target, and the forecast begins after that row. "
+                "To forecast rows that are empty, remove them.",
+                stacklevel=2,
+            )
         return present.rows(self._with_bounds(present, level), self.schema_)
 
     def plot(self, history: Any = None, level: float = 0.8, path: str | Path | None = None) -> Any:
@@ -187,13 +193,21 @@ class Forecaster(Estimator):
     def read(self, paths: Sequence[str | Path], options: ReadOptions = DEFAULTS) -> RegularSeries:
         trained = hasattr(self, "schema_")
         options = replace(options, missing=(*options.missing, *_listed(self.missing)))
-        text = [name for name, _ in self.schema_.categories] if trained else [self.id]
+        text = [self.id]
+        if trained:
+            text = [self.schema_.id, *(name for name, _ in self.schema_.categories)]
         numbers = self.schema_.targets if trained else _listed(self.target)
-        tables = [read_table(p, options, as_text=text, as_numbers=numbers) for p in paths]
-        for path, table in zip(paths, tables, strict=True):
-            if set(table) != set(tables[0]):
-                raise ValueError(f"{path} must have the same columns as {paths[0]}.")
-        return self._regular(pd.concat(tables), trained, options)
+
+        def series(text: list[Any]) -> RegularSeries:
+            tables = [read_table(p, options, as_text=text, as_numbers=numbers) for p in paths]
+            for path, table in zip(paths, tables, strict=True):
+                if set(table) != set(tables[0]):
+                    raise ValueError(f"{path} must have the same columns as {paths[0]}.")
+            return self._regular(pd.concat(tables), trained, options)
+
+        data = series(text)
+        # An id column that was found, not named, has been read as numbers: 007 would be 7.0.
+        return series([*text, data.id]) if isinstance(data.keys[0], float) else data
 
     def example(self, data: Any) -> Example:
         """The network that counts most in the forecast."""

@@ -16,6 +16,7 @@ from bptt.data.windows import Panel, places
 from bptt.jobs.forecast.seasons import calendar_features, calendar_periods
 
 MOST_CATEGORIES = 16
+MOST_DEVIATIONS, LARGEST = 1e12, 1e150  # Their squares must fit in float32 and float64.
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Schema:
     def regular(self, data: Any, options: ReadOptions, recent: int | None = None) -> RegularSeries:
         """More data, read as the training data was."""
         table = data if isinstance(data, pd.DataFrame) else self._named(data)
+        if table.index.nlevels > 1 or (self.id is not None and table.index.name == self.id):
+            table = table.reset_index()
         found = {find_column(table, name): name for name in self.columns}
         time, id = _present(table, self.time), _present(table, [self.id] * (self.id is not None))
         if time or id or table.index.dtype.kind not in "iuf":
@@ -128,8 +131,16 @@ class Schema:
                 f"Series {data.keys[series]!r} has no value of {self.targets[target]!r}. "
                 "Remove its rows, or fill some in."
             )
-        centre, spread = _scales(raw, data, heads, like)
-        scaled = (raw - centre.repeat(lengths, axis=0)) / spread.repeat(lengths, axis=0)
+        with np.errstate(all="ignore"):
+            centre, spread = _scales(raw, data, heads, like)
+            scaled = (raw - centre.repeat(lengths, axis=0)) / spread.repeat(lengths, axis=0)
+        if (wild := (abs(scaled) > MOST_DEVIATIONS) | (abs(raw) > LARGEST)).any():
+            row, column = np.argwhere(wild)[0]
+            raise ValueError(
+                f"Column {self.numeric[column]!r} holds {raw[row, column]:g} at {table.index[row]}, "
+                "which is too far out to compute with. Rescale the column, or if that means "
+                "'no value', name it with --missing."
+            )
         channels = [_filled(scaled, known, bounds, len(self.targets))]
         for name, values in self.categories:
             column = table[name] if name in table else np.full(len(table), None)

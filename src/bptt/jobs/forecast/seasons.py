@@ -10,7 +10,7 @@ CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}  # In days.
 MONTH = CYCLES["year"] / 12
 DAYS = {"second": 1 / 86_400, "day": 1.0, "business day": 1.4, "month": MONTH, "month end": MONTH}
 HARMONICS = 3
-LONGEST_SEASON = 512
+LONGEST_SEASON = 1440  # The minutes in a day.
 ROWS_JUDGED, SERIES_JUDGED = 50_000, 200
 
 
@@ -80,6 +80,8 @@ def _autocorrelations(panel: Panel, lags: int) -> tuple[np.ndarray, np.ndarray, 
         values = panel.values[slice(*panel.bounds[series : series + 2]), target][-ROWS_JUDGED:]
         if len(values) < 4:
             continue
+        ranked, wild = np.sort(values), max(1, len(values) // 1000)
+        values = values.clip(ranked[wild], ranked[-1 - wild])  # One stray value could drown it.
         steps, changes = np.arange(len(values)), np.diff(values)
         trend = np.polyval(np.polyfit(steps, values, 1), steps)
         for total, centred in zip(sums, (changes - changes.mean(), values - trend), strict=True):
