@@ -70,3 +70,10 @@ def test_the_example_is_a_batch_for_its_network(model):
 def test_bad_tags_are_named(tags, message):
     with pytest.raises(ValueError, match=message):
         SequenceTagger(**QUICK).fit([["a", "b"], ["c"]], tags)
+
+
+def test_a_file_of_quoted_cells_is_unquoted_and_a_misspelt_tag_is_pointed_out(tmp_path):
+    (tmp_path / "words.tsv").write_text('"a"\t"DET"\n"cat"\t"NOUN"\n\n"dog"\t"Noun"\n')
+    with pytest.warns(UserWarning, match="Noun"):
+        data = SequenceTagger().read([tmp_path / "words.tsv"])
+    assert data.sequences == [["a", "cat"], ["dog"]]

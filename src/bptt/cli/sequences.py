@@ -119,6 +119,8 @@ def _train(
         data = model.read(files, reading.options(), **columns)
         if not run.ranks.rank:
             note(_summary(data))
+            if shared.held_out:
+                note("First comes a trial, with some data held out. --held-out 0 skips it.")
         trials.append(fit_with_trial(model, data, shared.held_out, run))
 
     options = {**columns, **asdict(reading), "held_out": shared.held_out}

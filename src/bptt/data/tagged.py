@@ -8,10 +8,11 @@ from typing import Any
 
 import conllu
 import numpy as np
+import pandas as pd
 from conllu.exceptions import ParseException
 
 from bptt.data.cases import read_labels
-from bptt.data.columns import name_key
+from bptt.data.columns import name_key, point_out_spellings
 from bptt.data.layout import read_cells
 from bptt.data.long import gather
 from bptt.data.numbers import NUMBER
@@ -136,6 +137,7 @@ def _read_words(text: str, separator: str | None) -> tuple[Sentences, Sentences 
         return [WORD.findall(line) for line in lines if line], None
     words: Sentences = [[]]
     tags: Sentences = [[]]
+    by_row = {}
     for number, line in enumerate(lines, 1):
         cells = _word_cells(line, separator)
         if not any(cells):
@@ -148,14 +150,18 @@ def _read_words(text: str, separator: str | None) -> tuple[Sentences, Sentences 
         elif number > 1 or name_key(cells[0]) not in WORD_NAMES or cells[-1].isupper():
             words[-1].append(cells[0])
             tags[-1].append(cells[-1])
+            by_row[number] = cells[-1]
+    point_out_spellings(pd.Series(by_row, name="tag", dtype=object))
     return list(filter(None, words)), list(filter(None, tags))
 
 
 def _word_cells(line: str, separator: str) -> list[str]:
     if separator in " \t":
-        return [cell.strip() for cell in line.split(separator.strip(" ") or None)]
-    # The word may itself be the separator, bare or in quotes.
-    cells = [cell.strip() for cell in line.rsplit(separator, 1)]
+        cells = [cell.strip() for cell in line.split(separator.strip(" ") or None)]
+        if not all(len(cell) > 2 and cell[0] == cell[-1] == '"' for cell in cells):
+            return cells  # Quotes belong to the word, unless every cell has them.
+    else:  # The word may itself be the separator, bare or in quotes.
+        cells = [cell.strip() for cell in line.rsplit(separator, 1)]
     return [re.sub(r'^"(.+)"$', r"\1", cell).replace('""', '"') for cell in cells]
 
 
