@@ -7,7 +7,7 @@ import numpy as np
 from bptt.cells import GRU_CELL, LSTM_CELL, elman
 from bptt.engines import Weights
 from bptt.nn import Recurrent
-from bptt.onnx.graph import Graph
+from bptt.onnx.graph import Value
 
 
 class Native(NamedTuple):
@@ -33,17 +33,12 @@ def _native(layer: Recurrent) -> Native:
     return natives[layer.cell]
 
 
-def add_layer(
-    graph: Graph, layer: Recurrent, x: str, lengths: str, state_prefix: str | None = ""
-) -> str:
-    """Add the layer, and return y. Its state becomes an input and an output, under the prefix.
-
-    With no prefix, for a network that reads each sequence whole, it starts from zero.
-    """
+def add_layer(layer: Recurrent, x: Value, lengths: Value, streams: bool) -> Value:
+    """y. If the layer `streams`, its state is an input and an output; else it starts from zero."""
+    graph = x.graph
     native, directions, hidden = _native(layer), layer.directions, layer.hidden_size
     shape = layer.num_layers * directions, "batch", hidden
-    names = [] if state_prefix is None else [state_prefix + n for n in layer.cell.state_names]
-    first = [graph.input(name, "float32", *shape) for name in names]
+    first = [graph.input(name, "float32", *shape) for name in layer.cell.state_names if streams]
 
     def reordered(arrays: tuple[Any, ...]) -> np.ndarray:
         stacked = np.array([layer.engine.to_numpy(array) for array in arrays])
@@ -53,20 +48,20 @@ def add_layer(
     y, lasts = graph("Transpose", x, perm=[1, 0, 2]), []  # ONNX Runtime takes time first.
     for index in range(layer.num_layers):
         w = Weights(*map(reordered, zip(*layer.layer_weights(index), strict=True)))
-        own = [graph.part(name, index * directions, (index + 1) * directions, 0) for name in first]
+        own = [state.part(index * directions, (index + 1) * directions, 0) for state in first]
         y, *last = graph.several(
             1 + len(first),
             native.operator,
-            *(y, w.input, w.hidden, np.hstack([w.input_bias, w.hidden_bias]), lengths, *own),
+            *(y, w.input, w.hidden, np.hstack([w.input_bias, w.hidden_bias])),
+            *(lengths.cast("int32"), *own),
             hidden_size=hidden,
             direction="bidirectional" if layer.bidirectional else "forward",
             **native.attributes,
         )
-        y = graph("Reshape", graph("Transpose", y, perm=[0, 2, 1, 3]), [0, 0, layer.output_size])
+        y = graph("Transpose", y, perm=[0, 2, 1, 3]).reshape(0, 0, layer.output_size)
         lasts.append(last)
-    for name, layers in zip(first, zip(*lasts, strict=True), strict=True):
+    for state, layers in zip(first, zip(*lasts, strict=True), strict=True):
         # ONNX Runtime gives an empty row a zero state, where it should keep its first.
-        empty = graph("Reshape", graph("Equal", graph.cast(lengths, "int64"), 0), [1, -1, 1])
-        last_state = graph("Where", empty, name, graph("Concat", *layers, axis=0))
-        graph.output(f"next_{name}", last_state, *shape)
+        kept = graph("Where", lengths.reshape(-1, 1) < 1, state, graph("Concat", *layers, axis=0))
+        graph.output(f"next_{state.name}", kept, *shape)
     return graph("Transpose", y, perm=[1, 0, 2])

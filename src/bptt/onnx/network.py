@@ -5,52 +5,51 @@ from typing import Any
 import numpy as np
 
 from bptt.gradients import Network
-from bptt.nn import Embedding, Linear
-from bptt.onnx.graph import Graph
+from bptt.nn import Dense, Embedding, EmbeddingSum, Linear
+from bptt.onnx.graph import Value
 from bptt.onnx.layer import add_layer
+from bptt.onnx.steps import real_steps
 
 
-def real_steps(graph: Graph, x: str, lengths: str) -> str:
-    """Boolean (batch, time, 1): whether a step is within its row's length."""
-    time = graph("Squeeze", graph("Shape", x, start=1, end=2))
-    steps = graph("Unsqueeze", graph("Range", 0, time, 1), [1])
-    return graph("Less", steps, graph("Unsqueeze", graph.cast(lengths, "int64"), [1, 2]))
-
-
-def add_linear(graph: Graph, linear: Any, x: str) -> str:
+def add_linear(linear: Linear, x: Value) -> Value:
     weights = linear.state_dict()
-    return graph("Add", graph("MatMul", x, weights["weight"].T), weights["bias"])
+    return x.graph("MatMul", x, weights["weight"].T) + weights["bias"]
 
 
-def _add_encoder(graph: Graph, net: Network, x: str) -> str:
-    encoder = net.encoder
+def _add_encoder(encoder: Any, x: Value) -> Value:
+    graph = x.graph
     if encoder is None:
         return x
     if type(encoder) is Embedding:
         return graph("Gather", (encoder.tied_to or encoder).state_dict()["weight"], x)
+    if type(encoder) is EmbeddingSum:
+        table = encoder.state_dict()["weight"]
+        table[0] = 0
+        return graph("ReduceSum", graph("Gather", table, x), [2], keepdims=0)
     if type(encoder) is Linear:
-        return add_linear(graph, encoder, x)
+        return add_linear(encoder, x)
+    if type(encoder) is Dense:
+        return graph("Relu", add_linear(encoder, x))
     raise ValueError(f"ONNX export does not know the encoder {type(encoder).__name__}.")
 
 
-def _add_pooling(graph: Graph, net: Network, kind: str, y: str, lengths: str) -> str:
-    counts = graph("Unsqueeze", graph("Max", graph.cast(lengths, "int64"), 1), [1])
+def _add_pooling(net: Network, kind: str, y: Value, lengths: Value) -> Value:
+    graph = y.graph
+    counts = graph("Max", lengths, 1).reshape(-1, 1)  # An empty row keeps its first step, a zero.
     if kind == "mean":
-        return graph("Div", graph("ReduceSum", y, [1], keepdims=0), graph.cast(counts, "float32"))
-    if kind == "max":  # An empty row keeps its first step, which is zero.
-        real = real_steps(graph, y, graph("Squeeze", counts, [1]))
-        return graph("ReduceMax", graph("Where", real, y, -np.inf), [1], keepdims=0)
+        return graph("ReduceSum", y, [1], keepdims=0) / counts.cast("float32")
+    if kind == "max":
+        real = graph("Where", real_steps(y.size(1), counts), y, -np.inf)
+        return graph("ReduceMax", real, [1], keepdims=0)
     forward = (np.arange(net.layer.output_size) < net.layer.hidden_size).astype(int)
-    steps = graph("Unsqueeze", graph("Mul", graph("Sub", counts, 1), forward), [1])
-    return graph("Squeeze", graph("GatherElements", y, steps, axis=1), [1])
+    steps = ((counts - 1) * forward).reshape(0, 1, -1)
+    return graph("GatherElements", y, steps, axis=1).reshape(0, -1)
 
 
-def add_network(
-    graph: Graph, net: Network, x: str, lengths: str, state_prefix: str | None = ""
-) -> str:
-    """Add the network, and return the readout's outputs. For the prefix, see `add_layer`."""
-    y = add_layer(graph, net.layer, _add_encoder(graph, net, x), lengths, state_prefix)
+def add_network(net: Network, x: Value, lengths: Value, streams: bool = False) -> Value:
+    """The readout's outputs."""
+    y = add_layer(net.layer, _add_encoder(net.encoder, x), lengths, streams)
     if net.pooling:
-        pooled = [_add_pooling(graph, net, kind, y, lengths) for kind in net.pooling.kinds]
-        y = graph("Concat", *pooled, axis=1)
-    return add_linear(graph, net.readout, y)
+        pooled = [_add_pooling(net, kind, y, lengths) for kind in net.pooling.kinds]
+        y = y.graph("Concat", *pooled, axis=1)
+    return add_linear(net.readout, y)
