@@ -47,19 +47,20 @@ def forecasts(table, trained, first, horizon, **settings):
 
 
 def baselines(series, split, horizon, season):
-    """The errors of the last value, the last season, and ridge regression on the window."""
+    """The errors of the last value and season, and of ridge on the window, plain and anchored."""
     values, actual = series.ffill().bfill().to_numpy(), series.to_numpy()
     starts, steps = np.arange(split, len(values) - horizon + 1)[:, None], np.arange(horizon)
     lookback = min(8 * max(horizon, season), split // 4)
     windows = sliding_window_view((values - values[:split].mean()), lookback + horizon)
     train, test = windows[: split - lookback - horizon + 1], windows[split - lookback :]
-    ridge = RidgeCV(values[:split].var() * np.logspace(-3, 5, 17))
-    ridge.fit(train[:, :lookback], train[:, lookback:])
-    guesses = [
-        values[starts - 1],
-        values[starts - season + steps % season],
-        ridge.predict(test[:, :lookback]) + values[:split].mean(),
-    ]
+
+    def ridge(anchored):
+        past, future = np.split(train - anchored * train[:, [lookback - 1]], [lookback], axis=1)
+        fitted = RidgeCV(values[:split].var() * np.logspace(-3, 5, 17)).fit(past, future)
+        anchor = anchored * test[:, [lookback - 1]]
+        return fitted.predict(test[:, :lookback] - anchor) + anchor + values[:split].mean()
+
+    guesses = [values[starts - 1], values[starts - season + steps % season], ridge(0), ridge(1)]
     return [np.nanmean(abs(guess - actual[starts + steps])) for guess in guesses]
 
 
@@ -77,10 +78,19 @@ def five_series(folder):
             *(np.nanmean(np.abs(linear)), np.nanmean(np.abs(errors))),
             *(100 * np.mean(held), np.median(seconds)),
         ]
-    columns = ["naive", "seasonal naive", "ridge", "no networks", "bptt", "held, %", "fit, s"]
+    columns = [
+        "naive",
+        "seasonal naive",
+        "ridge",
+        "anchored ridge",
+        "no networks",
+        "bptt",
+        "held, %",
+        "fit, s",
+    ]
     results = pd.DataFrame(rows, columns).T
     print(results.to_string(float_format="{:.4g}".format))
-    for rival in ("ridge", "no networks"):
+    for rival in ("ridge", "anchored ridge", "no networks"):
         ratio = geometric_mean(results["bptt"] / results[rival])
         print(f"bptt over {rival}, geometric mean: {ratio:.3f}")
     print(f"The 80% intervals held {results['held, %'].mean():.1f}% on average.")

@@ -137,9 +137,9 @@ class Schema:
         if (wild := (abs(scaled) > MOST_DEVIATIONS) | (abs(raw) > LARGEST)).any():
             row, column = np.argwhere(wild)[0]
             raise ValueError(
-                f"Column {self.numeric[column]!r} holds {raw[row, column]:g} at {table.index[row]}, "
-                "which is too far out to compute with. Rescale the column, or if that means "
-                "'no value', name it with --missing."
+                f"Column {self.numeric[column]!r} holds {raw[row, column]:g} at "
+                f"{table.index[row]}, which is too far out to compute with. Rescale the column, "
+                "or if that means 'no value', name it with --missing."
             )
         channels = [_filled(scaled, known, bounds, len(self.targets))]
         for name, values in self.categories:
