@@ -3,10 +3,8 @@
 import numpy as np
 
 TRUST = 1.5
-MOST_FAITH, HALF_FAITH = (
-    0.7,
-    10,
-)  # A network's prior weight, and the evidence that earns half of it.
+# A network's greatest prior weight, and the evidence that earns half of it.
+MOST_FAITH, HALF_FAITH = 0.7, 10
 LEAST_WEIGHT = 0.01  # Less is not worth computing.
 TURNS, TINY = 100, 1e-12
 

@@ -17,10 +17,8 @@ RIDGE_WORK = 1e10  # Multiplications, which bound the windows that a regression 
 WINDOWS_TO_REGRESS = 2000, 100_000
 ROUNDS = 4
 STRENGTHS = np.logspace(-6.5, 2, 35)
-AGEING, CALENDAR_FREEDOM = (
-    0.25,
-    0.3,
-)  # Weights on old rows, and on the calendar, are held back more.
+# Ridge holds back more the weights on old rows, and those on the calendar.
+AGEING, CALENDAR_FREEDOM = 0.25, 0.3
 OVERLAP = 1.4  # Windows share rows, so that a weight costs more than one degree of freedom.
 
 
