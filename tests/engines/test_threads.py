@@ -9,7 +9,7 @@ from judges import assert_close, by_bptt, problem
 
 import bptt
 from bptt.engines import get_engine, threads
-from bptt.engines.cpu import memory, scan, scan_kernels
+from bptt.engines.cpu import memory, planning, scan_kernels
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +66,7 @@ def test_denormals_are_flushed_inside_and_only_inside():
 
 def test_long_work_returns_to_python_often_enough_to_hear_ctrl_c(monkeypatch):
     expected, calls, kernel = gradients(bidirectional=True), [], scan_kernels.backward
-    monkeypatch.setattr(scan, "WORK_PER_CALL", 2e6)
+    monkeypatch.setattr(planning, "WORK_PER_CALL", 2e6)
     monkeypatch.setattr(scan_kernels, "backward", lambda *a, **k: calls.append(kernel(*a, **k)))
     assert_close(gradients(bidirectional=True), expected, 1e-5)
     assert len(calls) > 5
@@ -74,8 +74,9 @@ def test_long_work_returns_to_python_often_enough_to_hear_ctrl_c(monkeypatch):
 
 def test_ragged_rows_are_shared_by_their_real_steps():
     lengths = np.random.default_rng(0).permutation([1000, 990, *[20] * 98])
-    plan = scan.make_plan(lengths, (1, 4096, 4096, 4), threads=2)
-    assert abs(np.subtract(*np.add.reduceat(plan.lengths, plan.bounds[:-1]))) < 100
+    layout = planning.layout_of(bptt.cells.GRU_CELL, np.dtype("f"), 1, 32, 32)
+    _, lengths, bounds = planning.make_plan(layout, lengths, 1000, 32, threads=2).rows
+    assert abs(np.subtract(*np.add.reduceat(lengths, bounds[:-1]))) < 100
 
 
 def test_memory_stays_flat_over_varying_shapes():

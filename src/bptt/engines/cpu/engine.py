@@ -10,12 +10,12 @@ from numba import types
 from bptt.cells import Cell, Values, record
 from bptt.engines.contract import Array, Engine, Scan, Weights
 from bptt.engines.cpu import memory, primitives
-from bptt.engines.cpu.products import FEW_ROWS, pack, product, room_to_pack, span
+from bptt.engines.cpu.planning import PASS_WORK, WORK_PER_CALL
+from bptt.engines.cpu.products import FEW_ROWS, pack, packed_shape, product, span
 from bptt.engines.cpu.programs import compile_program, run_columns
-from bptt.engines.cpu.scan import WORK_PER_CALL, CpuScan, contiguous_rows
+from bptt.engines.cpu.scan import CpuScan, contiguous_rows
 from bptt.engines.cpu.threads import kernel, parts_for
 
-PASS_WORK = 8  # Reading and writing a number takes about as long as this many multiply-adds.
 STRIP = 1024  # Numbers summed in their own precision before float64 takes over.
 
 
@@ -73,7 +73,7 @@ class CpuEngine(Engine):
         if weight.itemsize not in weight.strides:
             weight = np.ascontiguousarray(weight)
         bias = np.empty(0, dtype) if bias is None else contiguous_rows(bias)
-        packed = room_to_pack(depth, columns, dtype)
+        packed = memory.recycled(packed_shape(depth, columns, dtype), dtype)
         pack(dtype, parts_for(PASS_WORK * weight.size, len(packed)), packed, weight, bias)
         most = int(4 * WORK_PER_CALL / (weight.size + 1)) + 1
 

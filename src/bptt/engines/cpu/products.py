@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from bptt.engines.cpu import memory
 from bptt.engines.cpu.atomics import address_of
 from bptt.engines.cpu.compiling import helper
 from bptt.engines.cpu.handover import share_out
@@ -114,6 +113,6 @@ def pack(job: Any, part: int, parts: int) -> None:
     pack_part(packed, matrix, bias, part, parts)
 
 
-def room_to_pack(rows: int, columns: int, dtype: np.dtype, *copies: int) -> np.ndarray:
+def packed_shape(rows: int, columns: int, dtype: np.dtype) -> tuple[int, int, int]:
     width = PANEL_BYTES // dtype.itemsize
-    return memory.recycled((*copies, -(-columns // width), 1 + rows, width), dtype)
+    return -(-columns // width), 1 + rows, width

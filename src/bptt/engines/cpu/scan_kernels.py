@@ -23,8 +23,6 @@ GROUP_ROWS = 48
 ONE = 15  # In the buffer of previous states the 1 takes this column, and the state those after it.
 
 INT = types.int64
-ROWS = types.Tuple([INT[:], INT[:], INT[:], types.boolean[:, :], INT[:, :]])
-SETTINGS = types.UniTuple(INT, 5)
 
 
 @helper
@@ -65,27 +63,28 @@ def pack_weight(forward: Any, backward: Any, weight: Any, bias: Any, part: int, 
     pack_part(backward, weight, bias[:0], part, parts)
 
 
-@kernel(lambda real: [real[:, :, :]] * 4 + [real[:, :]] * 2 + [real[:]] * 2)
+def _weights(real: Any) -> list[Any]:
+    return [real[:, :], real[:, :], real[:], real[:]]
+
+
+@kernel(lambda real: [INT, types.UniTuple(real[:, :, :, :], 4), *_weights(real)])
 def pack_direction(job: Any, part: int, parts: int) -> None:
-    _, u_forward, w_forward, u_backward, w_backward, u, w, u_bias, w_bias = job[0]
-    pack_weight(u_forward, u_backward, u, u_bias, part, parts)
-    pack_weight(w_forward, w_backward, w, w_bias, part, parts)
+    _, d, (u_forward, w_forward, u_backward, w_backward), u, w, u_bias, w_bias = job[0]
+    pack_weight(u_forward[d], u_backward[d], u, u_bias, part, parts)
+    pack_weight(w_forward[d], w_backward[d], w, w_bias, part, parts)
 
 
-def _arrays(real: Any, count: int) -> Any:
-    return types.UniTuple(real[:, :, :], count)
+def _scan_arguments(real: Any, buffers: int) -> list[Any]:
+    marks = types.Tuple([types.boolean[:, :], INT[:, :]])
+    arrays = [real[:, :, :, :]] * 3 + [real[:, :, :]] * 3 + [types.UniTuple(real[:, :, :], buffers)]
+    return [INT, types.UniTuple(INT, 4), types.UniTuple(INT[:], 3), marks, types.Tuple(arrays)]
 
 
-def _shared_arguments(real: Any) -> list[Any]:
-    return [SETTINGS, ROWS, *[real[:, :, :, :]] * 3, *[real[:, :, :]] * 3]
-
-
-@kernel(lambda real: [*_shared_arguments(real), _arrays(real, 4)])
+@kernel(lambda real: _scan_arguments(real, buffers=4))
 def forward(job: Any, part: int, parts: int) -> None:
     """Steps start..stop. With an empty tape, nothing is kept. Ids, if any, stand in for x."""
-    board, settings, rows, us, ws, states, x, ys, tapes, scratch = job[0]
-    program, product, threads, start, stop = settings
-    all_order, all_lengths, bounds, resets, ids = rows
+    board, program, (product, threads, start, stop), rows, (resets, ids), arrays = job[0]
+    (all_order, all_lengths, bounds), (us, ws, states, x, ys, tapes, scratch) = rows, arrays
     count, directions, _, hidden = states.shape
     reverse, share, time = part % directions, part // directions, ys.shape[1]
     team, u, w, state = (board, product, threads), us[reverse], ws[reverse], states[:, reverse]
@@ -149,18 +148,18 @@ def forward(job: Any, part: int, parts: int) -> None:
                 copy(state[s, row], carried[r, s * hidden :])
 
 
-@kernel(lambda real: [*_shared_arguments(real), _arrays(real, 7)])
+@kernel(lambda real: _scan_arguments(real, buffers=7))
 def backward(job: Any, part: int, parts: int) -> None:
     """Steps stop..start. Each part sums its own weight gradients, transposed, under the bias's."""
-    board, settings, rows, us, ws, d_states, dxs, dys, tapes, scratch = job[0]
-    program, product, threads, start, stop = settings
-    all_order, all_lengths, bounds, resets, ids = rows
+    board, program, (product, threads, start, stop), rows, (resets, ids), arrays = job[0]
+    (all_order, all_lengths, bounds), (us, ws, d_states, dxs, dys, tapes, scratch) = rows, arrays
     count, directions, batch, hidden = d_states.shape
     reverse, share, time = part % directions, part // directions, dys.shape[1]
     team, u, w, d_state = (board, product, threads), us[reverse], ws[reverse], d_states[:, reverse]
     dy, dx = dys[:, :, reverse * hidden : (reverse + 1) * hidden], dxs[reverse * batch :]
     carried, previous, dx_chunk = scratch[0][part], scratch[1][part], scratch[2][part]
     d_input, d_hidden = scratch[3][part], scratch[4][part]
+    d_input = d_input if len(d_input) else d_hidden  # Many cells need only one.
     du, dw = scratch[5][part], scratch[6][part]
     if stop == time:
         for total in (du, dw):
@@ -236,9 +235,9 @@ def collect_weight(weight: Any, bias: Any, sums: Any, part: int, parts: int) -> 
         transpose(weight[left:right], total[1:])
 
 
-@kernel(lambda real: [real[:, :]] * 2 + [real[:]] * 2 + [real[:, :, :]] * 2)
-def collect_direction(job: Any, part: int, parts: int) -> None:
-    """Add up the sums that `backward` left, in a fixed order, into PyTorch's layout."""
-    _, du, dw, du_bias, dw_bias, du_sums, dw_sums = job[0]
-    collect_weight(du, du_bias, du_sums, part, parts)
-    collect_weight(dw, dw_bias, dw_sums, part, parts)
+@kernel(lambda real: [INT, INT, *_weights(real), real[:, :, :], real[:, :, :]])
+def collect(job: Any, part: int, parts: int) -> None:
+    """Add up the sums that `backward` left for a direction, in order, into PyTorch's layout."""
+    _, d, directions, du, dw, du_bias, dw_bias, du_sums, dw_sums = job[0]
+    collect_weight(du, du_bias, du_sums[d::directions], part, parts)
+    collect_weight(dw, dw_bias, dw_sums[d::directions], part, parts)

@@ -27,7 +27,7 @@ else:
 
 
 def _new_board(threads: int) -> np.ndarray:
-    board = memory.aligned((threads, handover.BOARD_COLUMNS), np.dtype(np.int64))
+    board = memory.recycled((threads, handover.BOARD_COLUMNS), np.dtype(np.int64))
     board[:] = 0
     board[0, handover.YIELD] = ctypes.cast(_yield, ctypes.c_void_p).value
     return board
@@ -133,25 +133,22 @@ class Kernel:
 
     def __init__(self, function: Callable, arguments: Callable[[Any], list[Any]]) -> None:
         self.function, self.arguments = function, arguments
-        self.addresses: dict[np.dtype, int] = {}
-        self.launchers: dict[np.dtype, Callable] = {}
+        self.compiled: dict[np.dtype, tuple[Callable, int]] = {}
 
     def _job(self, dtype: np.dtype) -> Any:
         return types.Tuple([BOARD, *self.arguments(from_dtype(dtype))])
 
     def address(self, dtype: np.dtype) -> int:
-        if dtype not in self.addresses:
-            job = types.CPointer(self._job(dtype))
-            self.addresses[dtype] = for_kernels(self.function, job, types.int64, types.int64)
-        return self.addresses[dtype]
+        job = types.CPointer(self._job(dtype))
+        return for_kernels(self.function, job, types.int64, types.int64)
+
+    def _compile(self, dtype: np.dtype) -> tuple[Callable, int]:
+        launch = for_python(handover.launch, BOARD, types.int64, types.int64, self._job(dtype))
+        return self.compiled.setdefault(dtype, (launch, self.address(dtype)))
 
     def __call__(self, dtype: np.dtype, parts: int, *arguments: Any, nested: bool = False) -> None:
         """Run all parts. A `nested` job has one part, and shares out work from inside it."""
-        if dtype not in self.launchers:
-            self.address(dtype)
-            signature = BOARD, types.int64, types.int64, self._job(dtype)
-            self.launchers[dtype] = for_python(handover.launch, *signature)
-        launch, task = self.launchers[dtype], self.addresses[dtype]
+        launch, task = self.compiled.get(dtype) or self._compile(dtype)
         if parts > 1 or nested:
             team = _team()
             if team.lock.acquire(blocking=False):  # Or another caller has it, and we go alone.
