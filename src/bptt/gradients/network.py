@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bptt.engines import Array
+from bptt.gradients import batch_checks
 from bptt.gradients.batch import Batch, Outcome
 from bptt.gradients.methods import Full, Method
 from bptt.nn import Embedding, Linear, Module, Noise, Pooling, Recurrent, checks, losses
@@ -74,7 +75,7 @@ class Network(Module):
         self, x: Any, state: Any = None, lengths: Any = None, resets: Any = None
     ) -> tuple[Array, Any]:
         """The readout's outputs z, before any softmax, and the last state."""
-        x, lengths = self._checked_input(x, lengths)
+        x, lengths = batch_checks.checked_input(self, x, lengths)
         y, state = self.layer(self.encode(x, None)[0], state, lengths, resets)
         if self.pooling:
             y, _ = self.pooling.forward(self.layer, y, lengths)
@@ -197,11 +198,13 @@ class Network(Module):
 
     def checked(self, batch: Batch) -> Batch:
         """The batch as the engine's arrays, with a weight for each position, or a clear error."""
-        x, lengths = self._checked_input(batch.x, batch.lengths)
+        x, lengths = batch_checks.checked_input(self, batch.x, batch.lengths)
         resets = checks.reset_marks(self.engine, batch.resets, *x.shape[:2])
         shape = tuple(x.shape[: 1 if self.pooling else 2])
-        weights = self._checked_weights(batch.weights, shape)
-        targets = self._checked_targets(batch.targets, shape, None if self.pooling else lengths)
+        weights = batch_checks.checked_weights(self, batch.weights, shape)
+        targets = batch_checks.checked_targets(
+            self, batch.targets, shape, None if self.pooling else lengths
+        )
         return Batch(x, targets, batch.state, lengths, resets, weights, batch.noise)
 
     def count(self, batch: Batch) -> float:
@@ -211,64 +214,5 @@ class Network(Module):
         each = 1 if self.loss_name == "cross_entropy" else self.outputs
         if weights is None:
             return float(each * (math.prod(shape) if lengths is None else lengths.sum()))
-        return float(self._blank_padding(weights, lengths).sum()) * (
-            each if weights.ndim == len(shape) else 1
-        )
-
-    def _real_steps(self, lengths: np.ndarray, time: int) -> Array:
-        return self.engine.asarray(np.arange(time) < lengths[:, None], "bool")
-
-    def _on_engine(self, name: str, values: Any) -> Array:
-        """Whole numbers as int64, since they may be tokens or classes, and others as floats."""
-        if not self.engine.owns(values) and not isinstance(values, np.ndarray):
-            checks.real_array(self.engine, name, values, self.dtype)
-            values = np.asarray(values)
-        whole = "int" in str(values.dtype)
-        return checks.real_array(self.engine, name, values, "int64" if whole else self.dtype)
-
-    def _blank_padding(self, array: Array, lengths: np.ndarray | None) -> Array:
-        if lengths is None:
-            return array
-        real = self._real_steps(lengths, array.shape[1])
-        return self.engine.xp.where(real.reshape(*real.shape, *[1] * (array.ndim - 2)), array, 0)
-
-    def _checked_input(self, x: Any, lengths: Any) -> tuple[Array, np.ndarray | None]:
-        if self.encoder is None:
-            x = self.layer.checked_input(x)
-            return x, checks.row_lengths(self.engine, lengths, *x.shape[:2])
-        x = self._on_engine("x", x)
-        if x.ndim < 2:
-            raise ValueError(
-                f"x must have shape (batch, time, ...), not {tuple(x.shape)}. "
-                "If this is one sequence, pass x[None]."
-            )
-        lengths = checks.row_lengths(self.engine, lengths, *x.shape[:2])
-        return self._blank_padding(x, lengths), lengths  # An encoder knows nothing of lengths.
-
-    def _checked_targets(self, targets: Any, shape: tuple[int, ...], lengths: Any) -> Array:
-        targets, classifies = self._on_engine("targets", targets), self.loss_name == "cross_entropy"
-        if targets.shape == shape and classifies:
-            targets = self._blank_padding(targets, lengths)
-            return checks.indices(self.engine, "Target classes", targets, self.outputs)
-        if targets.shape == shape and self.outputs == 1:
-            targets = targets[..., None]
-        if targets.shape != (*shape, self.outputs):
-            classes = f"{shape} for classes, or " if classifies else ""
-            raise ValueError(
-                f"targets must have shape {classes}{(*shape, self.outputs)} for a value of each "
-                f"output, not {tuple(targets.shape)}."
-            )
-        return self.engine.asarray(targets, self.dtype)
-
-    def _checked_weights(self, weights: Any, shape: tuple[int, ...]) -> Array | None:
-        if weights is None:
-            return None
-        weights = checks.real_array(self.engine, "weights", weights, self.dtype)
-        allowed = {shape[:1], shape}
-        if self.loss_name != "cross_entropy":
-            allowed.add((*shape, self.outputs))
-        if tuple(weights.shape) not in allowed:
-            shapes = " or ".join(map(str, sorted(allowed)))
-            raise ValueError(f"weights must have shape {shapes}, not {tuple(weights.shape)}.")
-        by_row = weights.ndim < len(shape)
-        return self.engine.xp.broadcast_to(weights[:, None], shape) if by_row else weights
+        total = float(batch_checks.blank_padding(self, weights, lengths).sum())
+        return total * each if weights.ndim == len(shape) else total

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from bptt.nn import checks
 
 USUAL_TOKENS = 1e6  # The rules are anchored at a text of this size, of about 65 distinct tokens,
-USUAL_SEEN = 13e6  # which gains little from more training than this.
+USUAL_SEEN = 11e6  # which gains little from more training than this.
 USUAL_COST = 256 * (4 * 256 + 65)
 
 
@@ -52,8 +52,8 @@ def choose_recipe(settings: dict[str, Any], shape: Shape, tokens: int, vocabular
     size = tokens / USUAL_TOKENS
     # A large vocabulary makes each token dearer, and is overfitted in fewer passes.
     dearness = max(1.0, 256 * (4 * 256 + vocabulary) / USUAL_COST)
-    seen = USUAL_SEEN * size ** (0.75 if size < 1 else 0.45) / math.sqrt(dearness)
-    steps = _chosen(settings, "steps", max(200, round(seen / (rows * span))))
+    seen = USUAL_SEEN * size ** (0.9 if size < 1 else 0.45) / math.sqrt(dearness)
+    steps = _chosen(settings, "steps", max(300, round(seen / (rows * span))))
 
     # The fewer tokens there are for each weight, the more the network must be held back.
     weights = shape.hidden * (4 * shape.hidden * shape.layers + vocabulary)

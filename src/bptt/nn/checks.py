@@ -51,12 +51,16 @@ def shaped(engine: Engine, name: str, values: Any, dtype: str, shape: tuple, axe
     return array
 
 
+def holds_integers(array: Array) -> bool:
+    return array.dtype.kind in "iu" if isinstance(array, np.ndarray) else "int" in str(array.dtype)
+
+
 def indices(engine: Engine, name: str, values: Any, count: int) -> Array:
     """`values` as the engine's int64 array, each from 0 to count - 1."""
     if not engine.owns(values):
         values = np.asarray(values)
     if 0 not in values.shape:
-        if "int" not in str(values.dtype):
+        if not holds_integers(values):
             raise TypeError(f"{name} must hold whole numbers, not {values.dtype}.")
         low, high = int(values.min()), int(values.max())
         if low < 0 or high >= count:

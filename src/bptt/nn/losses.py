@@ -1,7 +1,7 @@
 """Losses. Each takes outputs z of (positions, outputs), and returns their summed loss and dL/dz.
 
-`weights` has one number a position, or for an error, one for each output too. Where it is zero
-the target is ignored, whatever it holds.
+`weights` has one number a position, or for an error, one for each output too. Where an error's
+weight is zero its target is ignored, whatever it holds.
 """
 
 from bptt.engines import Array, Engine

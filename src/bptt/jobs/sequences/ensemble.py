@@ -197,15 +197,18 @@ class Ensemble(Estimator):
     def _example(self, sequences: Sequences, targets: np.ndarray | Ragged) -> Example:
         """The first member, on the first steps of these few sequences."""
         encoding, member = self._checked_encoding(sequences), self.members_[0]
-        rows = np.arange(len(sequences))
-        x, lengths = member.whole(member.sees(encoding(sequences)), rows)
+        seen = member.sees(encoding(sequences))
+        rows = np.argsort(-seen.lengths, kind="stable")  # The first is shown, so make it long.
+        x, lengths = member.whole(seen, rows)
         x, lengths = x[:, : recipe.LONGEST], np.minimum(lengths, recipe.LONGEST)
         if isinstance(targets, Ragged):
             targets = targets.padded(rows, 0 * rows, lengths, x.shape[1])
+        else:
+            targets = targets[rows]
         tokens = None
         if isinstance(encoding, Lexicon):
             gap = "" if encoding.unit == "char" else " "
-            tokens = [word + gap for word in encoding.words(sequences[0])[: lengths[0]]]
+            tokens = [word + gap for word in encoding.words(sequences[rows[0]])[: lengths[0]]]
         return Example(member.network, Batch(x, targets, lengths=lengths), tokens)
 
     def _learned(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
