@@ -73,7 +73,7 @@ def sampling(cell, name, length=200):
         return written
 
     def theirs_without_onednn():  # For single steps, PyTorch's own operations can be faster.
-        with torch.backends.mkldnn.flags(enabled=False):
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
             return theirs()
 
     greedy = [piece.strip(" ") for piece in job.stream("", length, temperature=0)]

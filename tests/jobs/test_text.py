@@ -40,10 +40,12 @@ def test_sampling_options(model):
             model.sample(**options)
 
 
-def test_draws_follow_the_tempered_softmax_of_the_top_k():
-    z = np.log([100, 1, 16, 4, 0.5], dtype="float32")  # The first is the unknown token.
-    draws = [text_job.sampling.choose(z.copy(), 2, 3, u) for u in (np.arange(700) + 0.5) / 700]
-    assert np.bincount(draws).tolist() == [0, 100, 400, 200]
+@pytest.mark.parametrize("engine", ["cpu", "reference"])
+def test_draws_follow_the_tempered_softmax_of_the_top_k(engine):
+    z, engine = np.log([0.7, 1, 16, 4, 0.5], dtype="float32"), bptt.engines.get_engine(engine)
+    uniforms = [0.0, *(np.arange(700) + 0.5) / 700, 1 - 1e-15]
+    draws = [text_job.sampling.choose(engine, z.copy(), 2, 3, u) for u in uniforms]
+    assert np.bincount(draws).tolist() == [0, 101, 400, 201]
 
 
 def test_an_unseen_character_is_named_and_kept(model):

@@ -116,6 +116,15 @@ class Engine(ABC):
     def softmax(self, logits: Array, scale: Array) -> Array:
         """Overwrite each row with `scale[row] * softmax(row)`, and return its log-sum-exp."""
 
+    def draw(self, logits: Array, sharpness: float, uniform: float) -> int:
+        """An index drawn from softmax(sharpness * logits), by a `uniform` number from 0 to 1.
+
+        `logits`, a contiguous vector, may be overwritten.
+        """
+        z = self.to_numpy(logits).astype(float)
+        totals = np.exp((z - z.max()) * sharpness).cumsum()
+        return int(totals.searchsorted(uniform * totals[-1], "right"))
+
     @abstractmethod
     def sum_rows(self, rows: Array, ids: Array, count: int) -> Array:
         """A matrix of `count` rows, whose row i is the sum of the `rows` with id i."""

@@ -6,9 +6,11 @@ from numbers import Real
 import numpy as np
 
 from bptt.data.vocabulary import UNKNOWN
+from bptt.engines import Array, Engine
 from bptt.gradients import Network
 from bptt.nn import checks
 
+COLDEST = 1e-12  # Below this temperature the most likely token is certain.
 PROMPT_STEPS = 4096  # A long prompt is read in pieces, each with outputs for every token.
 
 
@@ -22,30 +24,28 @@ def check_options(length: int, temperature: float, top_k: int | None, seed: int 
         checks.whole_number("seed", seed, least=0)
 
 
-def choose(z: np.ndarray, temperature: float, top_k: int | None, uniform: float) -> int:
-    """A draw from softmax(z / temperature), never the unknown token. `z` is overwritten."""
-    z[UNKNOWN] = -np.inf
-    best = z.argmax()
-    if temperature == 0 or top_k == 1:
-        return int(best)
+def choose(engine: Engine, z: Array, temperature: float, top_k: int | None, uniform: float) -> int:
+    """A draw from softmax(z / temperature). `z` is overwritten."""
+    if temperature < COLDEST or top_k == 1:
+        return int(z.argmax())
     if top_k is not None and top_k < len(z):
-        z[np.argpartition(z, -top_k)[:-top_k]] = -np.inf
-    # With the largest at zero, no temperature can overflow exp.
-    z -= z[best]
-    totals = np.exp(z * (1 / max(temperature, 1e-20))).cumsum(dtype=float)
-    return int(totals.searchsorted(uniform * totals[-1], "right"))
+        z[engine.asarray(np.argpartition(engine.to_numpy(z), -top_k)[:-top_k], "int64")] = -np.inf
+    return engine.draw(z, 1 / temperature, uniform)
 
 
 def continuation(
     net: Network, prompt: np.ndarray, temperature: float, top_k: int | None, seed: int | None
 ) -> Iterator[int]:
-    """The tokens that follow a prompt of at least one, without end."""
-    rng, state, to_numpy = np.random.default_rng(seed), None, net.engine.to_numpy
+    """The tokens that follow a prompt of at least one, without end. None is the unknown token."""
+    rng, state, first = np.random.default_rng(seed), None, UNKNOWN + 1
     for start in range(0, len(prompt), PROMPT_STEPS):
         z, state = net(prompt[None, start : start + PROMPT_STEPS], state)
     z, table = z[:, -1], net.weights["readout.weight" if net.tied else "encoder.weight"]
+    steps, scans, readout = table[:, None, None], net.layer.scans(state, 1), net.readout.affine()
     while True:
-        token = choose(to_numpy(z)[0], temperature, top_k, rng.random())
+        token = first + choose(net.engine, z[0, first:], temperature, top_k, rng.random())
         yield token
-        y, state = net.layer.step(table[token : token + 1], state)
-        z = net.readout(y)
+        x = steps[token]
+        for scan, carried in scans:
+            x, _ = scan.forward(x, carried, None, None, False)
+        z = readout(x[0])

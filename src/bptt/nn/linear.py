@@ -1,5 +1,6 @@
 """The two linear maps: of vectors, and of tokens."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,10 +39,14 @@ class Linear(Module):
         x = real_array(self.engine, "x", x, self.dtype)
         if x.shape[-1:] != (self.input_size,):
             raise ValueError(f"x must have shape (..., {self.input_size}), not {tuple(x.shape)}.")
+        z = self.affine()(x.reshape(-1, self.input_size))
+        return z.reshape(*x.shape[:-1], self.output_size), x
+
+    def affine(self) -> Callable[[Array], Array]:
+        """The engine's bare function of a matrix, for the present weights. It checks nothing."""
         if "affine" not in self._prepared:
             self._prepared["affine"] = self.engine.affine(self._own["weight"].T, self._own["bias"])
-        z = self._prepared["affine"](x.reshape(-1, self.input_size))
-        return z.reshape(*x.shape[:-1], self.output_size), x
+        return self._prepared["affine"]
 
     def backward(self, tape: Any, dz: Any) -> Gradients:
         """dV = sum dz x^T,   db = sum dz,   dx = V^T dz."""

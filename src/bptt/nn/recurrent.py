@@ -126,6 +126,11 @@ class Recurrent(Module):
             y, _ = self._scan(layer, False).forward(y, own, None, None, False)
         return y[:, 0], self._unstacked(carried)
 
+    def scans(self, state: State, batch: int) -> list[tuple[Scan, Array]]:
+        """Each layer's bare scan, with its own copy of the state, for a loop with no checks."""
+        carried, layers = self._stacked("state", state, batch), range(self.num_layers)
+        return [(self._scan(layer, False), self._own_rows(carried, layer)) for layer in layers]
+
     def forward(
         self,
         x: Any,

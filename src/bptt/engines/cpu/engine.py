@@ -11,7 +11,7 @@ from bptt.cells import Cell, Values, record
 from bptt.engines.contract import Array, Engine, Scan, Weights
 from bptt.engines.cpu import memory, primitives
 from bptt.engines.cpu.planning import PASS_WORK, WORK_PER_CALL
-from bptt.engines.cpu.products import FEW_ROWS, pack, packed_shape, product, span
+from bptt.engines.cpu.products import pack, packed_shape, product, product_work, span
 from bptt.engines.cpu.programs import compile_program, run_columns
 from bptt.engines.cpu.scan import CpuScan, contiguous_rows
 from bptt.engines.cpu.threads import kernel, parts_for
@@ -31,6 +31,19 @@ def _softmax(job: Any, part: int, parts: int) -> None:
     _, logits, scale, log_totals = job[0]
     for row in range(*span(len(logits), part, parts)):
         log_totals[row] = primitives.softmax(logits[row], scale[row])
+
+
+@kernel(lambda real: [real[::1], types.float64, types.float64, types.int64[:]])
+def _draw(job: Any, part: int, parts: int) -> None:
+    _, chances, sharpness, uniform, drawn = job[0]
+    for i in range(len(chances)):
+        chances[i] *= sharpness
+    primitives.softmax(chances, chances.dtype.type(1))
+    for i in range(len(chances)):
+        if chances[i] > 0:  # Should rounding leave a little over, the last of these takes it.
+            drawn[0], uniform = i, uniform - chances[i]
+            if uniform < 0:
+                break
 
 
 @kernel(lambda real: [real[:, :], real[:, :], types.int64[:]])
@@ -79,9 +92,12 @@ class CpuEngine(Engine):
 
         def apply(a: Array) -> Array:
             c = memory.empty((len(a), columns), dtype)
-            parts = parts_for(max(len(a), FEW_ROWS) * depth * columns, len(a) + len(packed))
-            for top in range(0, len(a), most):
-                product(dtype, parts, c[top : top + most], a[top : top + most], packed, 0)
+            parts = parts_for(product_work(len(a), depth * columns), len(a) + len(packed))
+            if len(a) <= most:
+                product(dtype, parts, c, a, packed, 0, 0)
+            else:
+                for top in range(0, len(a), most):
+                    product(dtype, parts, c[top : top + most], a[top : top + most], packed, 0, 0)
             return c
 
         return apply
@@ -104,6 +120,11 @@ class CpuEngine(Engine):
         parts = parts_for(2 * PASS_WORK * logits.size, len(logits))
         _softmax(logits.dtype, parts, logits, scale, log_totals)
         return log_totals
+
+    def draw(self, logits: Array, sharpness: float, uniform: float) -> int:
+        drawn = np.zeros(1, np.int64)
+        _draw(logits.dtype, 1, logits, sharpness, uniform, drawn)
+        return drawn.item()
 
     def sum_rows(self, rows: Array, ids: Array, count: int) -> Array:
         sums = memory.empty((count, rows.shape[1]), rows.dtype)

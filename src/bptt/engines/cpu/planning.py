@@ -7,7 +7,7 @@ import numpy as np
 
 from bptt.cells import Cell, Values, record
 from bptt.engines.cpu.memory import Arrangement, Scratch
-from bptt.engines.cpu.products import FEW_ROWS, packed_shape, product
+from bptt.engines.cpu.products import FEW_ROWS, packed_shape, product, product_work
 from bptt.engines.cpu.programs import compile_program
 from bptt.engines.cpu.scan_kernels import GROUP_ROWS, ONE
 from bptt.engines.cpu.threads import WORTH_SHARING, parts_for
@@ -17,7 +17,7 @@ PASS_WORK = 8  # Reading and writing one number.
 POSITION_WORK = 2000  # The cell, and the copies, for one step of one row.
 WORK_PER_CALL = 4e9  # Between returns to Python, where Ctrl-C is heard.
 
-CHUNK_POSITIONS = 192
+CHUNK_POSITIONS = 256
 CACHE_BYTES = 768 << 10  # Weights up to this size stay in a core's own cache from step to step.
 
 
@@ -98,10 +98,10 @@ def make_plan(layout: Layout, lengths: np.ndarray, time: int, inputs: int, threa
     parts = parts_for(positions * step_work / 4, threads)  # Each part has sums to clear and add.
 
     # With few rows and large weights, threads do better to cache a part of the weights each.
-    large = layout.hidden_weights * layout.dtype.itemsize > CACHE_BYTES and directions < threads
+    large = layout.hidden_weights * layout.dtype.itemsize > CACHE_BYTES
     shares, column_threads = max(1, min(batch, parts // directions)), 1
-    if batch * directions == 1 or (large and batch * directions < 8 * threads):
-        largest = max(positions, FEW_ROWS) * max(layout.input_weights, layout.hidden_weights)
+    if batch * directions < (FEW_ROWS * threads if large else 2) and directions < threads:
+        largest = product_work(positions, max(layout.input_weights, layout.hidden_weights))
         shares, column_threads = 1, threads if largest >= 2 * WORTH_SHARING else 1
     bounds = np.searchsorted(done - lengths / 2, np.arange(shares + 1) * (positions / shares))
     bounds[-1] = batch

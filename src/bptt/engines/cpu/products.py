@@ -34,10 +34,24 @@ def even_size(count: int, most: int) -> int:
     return max(1, (count + pieces - 1) // pieces)
 
 
-@kernel(lambda real: [real[:, :], real[:, :], real[:, :, :], types.int64])
+@helper
+def product_work(rows: int, weights: int) -> int:
+    return max(rows, FEW_ROWS) * weights
+
+
+@helper
+def tile_height(rows_left: int) -> int:
+    """Two tiles of middling height are faster than a full one and a sliver."""
+    return (rows_left + 1) // 2 if TILE_ROWS < rows_left < 10 else min(rows_left, TILE_ROWS)
+
+
+@kernel(lambda real: [real[:, :], real[:, :], real[:, :, :], types.int64, types.int64])
 def product(job: Any, part: int, parts: int) -> None:
-    """c = a @ w + (c if accumulate else the bias). `w` need have no bias row in the first case."""
-    _, c, a, w, accumulate = job[0]
+    """c = a @ w + (c if accumulate else the bias). `w` need have no bias row in the first case.
+
+    On an odd `turn`, `w` is read from its end, which the turn before has just left in cache.
+    """
+    _, c, a, w, accumulate, turn = job[0]
     (rows, depth), (panels, _, width) = a.shape, w.shape
     first_row, last_row, first_panel, last_panel = 0, rows, 0, panels
     if parts > 1:  # Cut whichever way leaves each thread less to read, if that can be done evenly.
@@ -45,31 +59,33 @@ def product(job: Any, part: int, parts: int) -> None:
             first_row, last_row = span(rows, part, parts)
         else:
             first_panel, last_panel = span(panels, part, parts)
-    skip = w.shape[1] - depth
-    step = depth if depth <= BLOCK_DEPTH or rows <= TILE_ROWS else even_size(depth, BLOCK_DEPTH)
+    skip, backward = w.shape[1] - depth, turn % 2
+    step, blocks = depth, 1
+    if depth > BLOCK_DEPTH and rows > TILE_ROWS:
+        step = even_size(depth, BLOCK_DEPTH)
+        blocks = (depth + step - 1) // step
     for top in range(first_row, last_row, BLOCK_ROWS):
-        bottom, k = min(top + BLOCK_ROWS, last_row), 0
-        while k == 0 or k < depth:
-            for panel in range(first_panel, last_panel):
+        bottom = min(top + BLOCK_ROWS, last_row)
+        for block in range(blocks):
+            k = step * (blocks - 1 - block if backward else block)
+            for done in range(last_panel - first_panel):
+                panel = last_panel - 1 - done if backward else first_panel + done
                 weights, left, i = w[panel, skip + k :], panel * width, top
                 while i < bottom:
-                    # Two tiles of middling height are faster than a full one and a sliver.
-                    rest = bottom - i
-                    height = min(rest, TILE_ROWS) if not TILE_ROWS < rest < 10 else (rest + 1) // 2
-                    block = c[i : i + height, left : left + width]
-                    factors = a[i : i + height, k : k + step]
-                    tile(block, factors, weights, w[panel, 0], accumulate + k > 0)
-                    i += height
-            k += max(step, 1)
+                    end = i + tile_height(bottom - i)
+                    sums, factors = c[i:end, left : left + width], a[i:end, k : k + step]
+                    tile(sums, factors, weights, w[panel, 0], accumulate + block > 0)
+                    i = end
 
 
 @helper
-def multiply(team: Any, c: Any, a: Any, w: Any, accumulate: int) -> None:
+def multiply(team: Any, c: Any, a: Any, w: Any, accumulate: int, turn: int) -> None:
     """`product`, from inside another kernel. `team` is (board, address of `product`, threads)."""
     board, task, threads = team
-    work = max(len(a), FEW_ROWS) * a.shape[1] * c.shape[1]
-    parts = max(1, min(threads, work // WORTH_SHARING))
-    share_out(board, task, address_of((board, c, a, w, np.int64(accumulate))), parts)
+    parts = max(1, min(threads, product_work(len(a), a.shape[1] * c.shape[1]) // WORTH_SHARING))
+    share_out(
+        board, task, address_of((board, c, a, w, np.int64(accumulate), np.int64(turn))), parts
+    )
 
 
 @helper

@@ -127,7 +127,7 @@ def forward(job: Any, part: int, parts: int) -> None:
                         copy(chunk[filled + r, x_at:], x[order[r], t])
                 chunk_end, filled = chunk_end + 1, filled + live
             if not len(ids):
-                multiply(team, from_input[:filled], chunk[:filled, x_at:], u, 0)
+                multiply(team, from_input[:filled], chunk[:filled, x_at:], u, 0, 0)
 
             done = 0
             while step < chunk_end:
@@ -135,7 +135,7 @@ def forward(job: Any, part: int, parts: int) -> None:
                 for r in range(live if len(resets) else 0):
                     if starts_afresh(resets, order[r], step, lengths[r], reverse):
                         clear(carried[r])
-                multiply(team, from_hidden[:live], carried[:live, :hidden], w, 0)
+                multiply(team, from_hidden[:live], carried[:live, :hidden], w, 0, step)
                 operands = from_input[done:], from_hidden, carried, carried, chunk[done:]
                 run_rows(program, live, hidden, operands)
                 for r in range(live):
@@ -195,17 +195,17 @@ def backward(job: Any, part: int, parts: int) -> None:
                         clear(previous[free + r, ONE + 1 :])
                 given = carried, previous[free:, ONE + 1 :], tape[line:]
                 run_rows(program, live, hidden, (*given, carried, d_hidden[free:], d_input[free:]))
-                multiply(team, carried[:live, :hidden], d_hidden[free : free + live], w, 1)
+                multiply(team, carried[:live, :hidden], d_hidden[free : free + live], w, 1, step)
                 for r in range(live if len(resets) else 0):
                     if starts_afresh(resets, order[r], step, lengths[r], reverse):
                         clear(carried[r])
 
             ones_and_h = previous[free:, ONE : ONE + 1 + hidden]
-            multiply(team, dw, ones_and_h.T, as_panels(d_hidden[free:]), 1)
+            multiply(team, dw, ones_and_h.T, as_panels(d_hidden[free:]), 1, 0)
             if not len(ids):
                 ones_and_x = tape[line:chunk_line, x_at - 1 :]
-                multiply(team, du, ones_and_x.T, as_panels(d_input[free:]), 1)
-                multiply(team, dx_chunk[free:], d_input[free:], u, 0)
+                multiply(team, du, ones_and_x.T, as_panels(d_input[free:]), 1, 0)
+                multiply(team, dx_chunk[free:], d_input[free:], u, 0, 0)
             for done in range(step, chunk_end):
                 live = running(lengths, done, live)
                 for r in range(live):

@@ -18,7 +18,7 @@ from bptt.engines.cpu.compiling import for_kernels, for_python
 from bptt.engines.threads import borrowed_count, get_threads
 
 BOARD = types.int64[:, ::1]
-WORTH_SHARING = 200_000  # Multiply-adds that take a few microseconds, as a handover does.
+WORTH_SHARING = 200_000  # Multiply-adds that take a few times as long as a handover.
 
 if sys.platform == "win32":
     _yield = ctypes.WinDLL("kernel32").SwitchToThread
