@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.timing import geometric_mean
+from benchmarks.timing import geometric_mean, row
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -14,10 +14,6 @@ def amount(value):
     if value > 1e4:
         return f"{value / 1e6:,.0f} MB"
     return f"{value * 1e6:.1f} µs" if value < 1e-3 else f"{value * 1e3:,.2f} ms"
-
-
-def row(*cells):
-    return "| " + " | ".join(cells) + " |"
 
 
 def case_row(result, peak):

@@ -46,3 +46,8 @@ def check(what, got, expected, limit=5e-5):
 
 def geometric_mean(values):
     return float(np.exp(np.mean(np.log(list(values)))))
+
+
+def row(*cells):
+    """A row of a Markdown table."""
+    return "| " + " | ".join(cells) + " |"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import bptt
 from bptt.cli import app
 
 ROOT = Path(__file__).parents[1]
@@ -49,3 +50,13 @@ def test_links_lead_somewhere():
 def test_own_loop_example_learns(capsys):
     runpy.run_path(str(ROOT / "examples/own_loop.py"))
     assert float(capsys.readouterr().out.split()[-1]) < 0.02
+
+
+def test_the_reference_lists_every_public_name_and_option(capsys):
+    reference = (ROOT / "docs/reference.md").read_text("utf-8")
+    names = list(bptt.__all__)
+    for command in re.findall(r"`bptt ([a-z]+(?: [a-z]+)?)[ `]", reference):
+        app([*command.split(), "--help"])
+        names += re.findall(r"│[ *]+(--[a-z-]+)", capsys.readouterr().out)
+    assert "--horizon" in names
+    assert [name for name in names if not re.search(rf"[` ]{name}[`(]", reference)] == []

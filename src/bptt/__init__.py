@@ -35,6 +35,7 @@ __all__ = [
     "Diverged",
     "Embedding",
     "Expanded",
+    "Forecaster",
     "Full",
     "LanguageModel",
     "Linear",
@@ -42,10 +43,14 @@ __all__ = [
     "Noise",
     "Recurrent",
     "Run",
+    "SequenceClassifier",
+    "SequenceRegressor",
+    "SequenceTagger",
     "Truncated",
     "WrongGradient",
     "check_gradients",
     "get_threads",
+    "inspect",
     "load",
     "set_threads",
     "sigmoid",
@@ -57,7 +62,15 @@ __all__ = [
 _LAZY = {name: module for module, name in JOBS.values()}
 _LAZY["inspect"] = "bptt.insight.report"
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from bptt.insight.report import inspect
+    from bptt.jobs.classify import SequenceClassifier, SequenceRegressor
+    from bptt.jobs.forecast import Forecaster
+    from bptt.jobs.tag import SequenceTagger
+else:
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
     def __getattr__(name: str) -> Any:
         if name in ("torch", "onnx", "insight"):

@@ -20,7 +20,7 @@ from bptt.training.files import check_writable, remove
 from bptt.training.ranks import MpiRanks, Ranks
 
 # A model that goes on learning may change these settings. The others fix its weights or its data.
-ADJUSTABLE = {"dropout", "steps", "batch", "rate", "truncate", "level", "class_weight"}
+ADJUSTABLE = {"dropout", "steps", "batch", "rate", "truncate", "class_weight"}
 
 
 def train_job(
