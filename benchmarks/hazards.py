@@ -32,9 +32,7 @@ def two_threads_over_one(when):
         for threads in (1, 2):
             bptt.set_threads(threads)
             times.append(mean_seconds(*problem(*shape)))
-        print(
-            f"{when}, batch and hidden {shape}: two threads take {times[1] / times[0]:.2f}x one's time"
-        )
+        print(f"{when}, batch and hidden {shape}: two threads take {times[1] / times[0]:.2f}x")
 
 
 layer, x, dy = problem(32, 64)
