@@ -1,4 +1,5 @@
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -112,3 +113,19 @@ def test_a_cell_of_the_wrong_form_is_refused():
         bptt.Cell(forward, lambda *_: ((0.0, 0.0), (0.0,)), (0,), (0,), 1)
     with pytest.raises(ValueError, match="every slot"):
         bptt.Cell(forward, None, (0,), (2,), 1)
+
+
+def test_a_new_cell_of_the_same_functions_has_their_present_constants():
+    @dataclass  # Which also makes it unhashable.
+    class Forward:
+        gain: float
+
+        def __call__(self, pre, previous):
+            return (self.gain * pre[0],), ()
+
+    forward, backward, x, found = Forward(1.0), bptt.cells.elman().backward, np.ones((1, 1, 3)), []
+    for gain in (1.0, 2.0):
+        forward.gain = gain
+        cell = bptt.Cell(forward, backward, (0,), (0,), 1)
+        found.append(bptt.Recurrent(cell, 3, 4, seed=0)(x)[0])
+    np.testing.assert_allclose(found[1], 2 * found[0])

@@ -8,6 +8,7 @@ from judges import assert_close, by_bptt, problem, randomise
 
 import bptt
 from bptt.engines import get_engine
+from bptt.nn.lookup import Lookup
 
 
 def misaligned(array):
@@ -128,3 +129,35 @@ def test_offsets_past_32_bits():
     layer = bptt.GRU(3, 4)
     assert x.strides[0] > 2**32
     np.testing.assert_array_equal(layer(x)[0], layer(x.copy())[0])
+
+
+def test_ids_changed_after_the_forward_pass_are_checked_again():
+    embedding, ids = bptt.Embedding(5, 3), np.zeros((2, 3), np.int64)
+    x, tape = embedding.forward(ids)
+    ids[:] = 10**9
+    with pytest.raises(ValueError, match="one is 1000000000"):
+        embedding.backward(tape, x)
+
+
+@pytest.mark.parametrize("kind", [bptt.Linear, bptt.Embedding, bptt.nn.EmbeddingSum])
+def test_the_tape_of_a_larger_module_is_refused(kind):
+    y, tape = kind(600, 4).forward(np.full((2, 600), 599))
+    with pytest.raises(ValueError, match="must"):
+        kind(3, 4).backward(tape, y)
+
+
+@pytest.mark.parametrize(("inputs", "token"), [(3, 5), (3, -1), (700, 0)])
+def test_a_lookup_is_checked_as_any_input_is(inputs, token):
+    with pytest.raises(ValueError, match="must"):
+        bptt.GRU(inputs, 4)(Lookup(np.ones((5, 3)), np.full((2, 6), token)))
+
+
+def test_an_embedding_cannot_be_tied_to_a_weight_of_another_shape():
+    with pytest.raises(ValueError, match=r"weight \(500, 3\)"):
+        bptt.Embedding(500, 3, tied_to=bptt.Linear(3, 2))
+
+
+@pytest.mark.parametrize("name", ["hidden_size", "input_size", "directions", "cell", "dtype"])
+def test_what_fixes_the_kernels_addresses_cannot_be_assigned(name):
+    with pytest.raises(AttributeError, match=f"{name} is fixed"):
+        setattr(bptt.GRU(3, 4), name, 4000)

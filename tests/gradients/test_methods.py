@@ -241,3 +241,11 @@ def test_online_rtrl_learns_a_delay_in_constant_memory():
     short, long = peak_bytes(lambda: learn(700, 720)), peak_bytes(lambda: learn(720, 900))
     assert losses[700:].mean() < 0.05  # Guessing gives 0.69.
     assert long - short < 160 * 200  # Under 200 bytes for each further step: less than any tape.
+
+
+@pytest.mark.parametrize("method", [bptt.RTRL(), bptt.Expanded(1)])
+def test_what_the_machine_cannot_hold_is_refused(method, monkeypatch):
+    monkeypatch.setattr("bptt.engines.host_memory.available_memory", lambda: 10**7)
+    net = bptt.Network(bptt.LSTM(1, 64), 2)
+    with pytest.raises(MemoryError, match=r"0\.01 GB is available"):
+        net.gradients(np.ones((2, 1000, 1)), np.ones((2, 1000), int), method)

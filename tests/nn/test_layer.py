@@ -224,3 +224,26 @@ X = np.ones((2, 4, 3))
 def test_bad_input_gets_a_clear_error(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(bptt.LSTM(3, 5))
+
+
+def test_a_call_inside_editing_sees_each_edit_and_the_loan_ends_with_the_block(engine):
+    net, x = bptt.Network(bptt.GRU(3, 4, engine=engine), 2), np.ones((2, 5, 3))
+    with net.editing() as weights:
+        for name in ("weight_ih_l0", "readout.weight"):
+            before = net(x)[0]
+            weights[name][...] *= 2
+            assert not np.allclose(net(x)[0], before)
+    assert not weights
+
+
+def test_a_shallow_copy_has_its_own_weights():
+    layer = bptt.GRU(3, 4)
+    before = layer.state_dict()
+    with copy.copy(layer).editing() as weights:
+        weights["weight_ih_l0"][...] = 0
+    assert_close(layer.state_dict(), before, 0)
+
+
+def test_none_stands_for_zeros_in_part_of_a_state(stack, rng):
+    y, (h, c), tape = stack.forward(rng.normal(size=(2, 4, 3)))
+    assert_close(*(stack.backward(tape, y, (h, dc)).weights for dc in (None, 0 * c)), 0)

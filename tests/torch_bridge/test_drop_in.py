@@ -205,7 +205,9 @@ MISTAKES = {
     "resets must be boolean": lambda m: m(X, resets=torch.zeros(2, 5, dtype=torch.bool)),
     "padded input": lambda m: m(pack_sequence([X[0]]), lengths=[2]),
     "proj_size": lambda m: bptt.torch.LSTM(3, 4, proj_size=2),
-    "a weight or state": lambda m: torch.func.functional_call(m, {"bias_hh_l0": X[0, 0]}, X),
+    "a weight, state or gradient": lambda m: torch.func.functional_call(
+        m, {"bias_hh_l0": X[0, 0]}, X
+    ),
 }
 
 
@@ -213,3 +215,11 @@ MISTAKES = {
 def test_mistakes_are_named(message):
     with pytest.raises(ValueError, match=message):
         MISTAKES[message](bptt.torch.LSTM(3, 4))
+
+
+def test_backward_keeps_to_the_shapes_of_its_forward_pass():
+    layer, x = bptt.torch.GRU(3, 40, batch_first=True), torch.ones(20, 5, 3)
+    expected = torch.autograd.grad(layer(x)[0].sum(), layer.weight_hh_l0)
+    y, _ = layer(x)
+    x.data = torch.ones(1, 5, 3)  # Autograd does not notice this.
+    torch.testing.assert_close(torch.autograd.grad(y.sum(), layer.weight_hh_l0), expected)

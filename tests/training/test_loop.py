@@ -109,3 +109,56 @@ def test_work_that_cannot_fit_is_refused_before_any_allocation():
         check_training_fits(bptt.Network(bptt.LSTM(1, 100_000), 2), 1, 1)
     with pytest.raises(MemoryError, match=r"GB is available\. Lower --batch"):
         check_training_fits(bptt.Network(bptt.LSTM(1, 100), 2), 10**6, 10**6)
+
+
+@pytest.mark.parametrize("cut_short", [1, 3])
+def test_ctrl_c_is_heard_inside_validation_which_a_resumed_run_repeats(cut_short, tmp_path):
+    begun, ended = [], []
+
+    def validate(net):
+        begun.append(True)
+        if len(begun) == cut_short:
+            signal.raise_signal(signal.SIGINT)
+        ended.append(True)
+        return net.loss(*waves(99)[:2])
+
+    options = {"validate": validate, "validations": 3, "carry": True}
+    with pytest.raises(KeyboardInterrupt):
+        trained(run=bptt.Run(checkpoint=tmp_path / "state"), **options)
+    assert len(ended) == cut_short - 1
+    net, history = trained(run=bptt.Run(checkpoint=tmp_path / "state", resume=True), **options)
+    assert len(ended) == 3
+    unbroken, expected = trained(**options)
+    assert history == expected
+    assert_close(net.state_dict(), unbroken.state_dict(), 0)
+
+
+def test_ctrl_c_between_stages_saves_those_that_are_done(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        two_stages(
+            bptt.Run(checkpoint=tmp_path / "state"), lambda _: signal.raise_signal(signal.SIGINT)
+        )
+    with bptt.Run(checkpoint=tmp_path / "state", resume=True) as run:
+        assert run.next_stage()[1]["update"] == 30
+
+
+def test_a_later_stage_is_not_saved_in_the_place_of_one_that_diverged(tmp_path):
+    run = bptt.Run(checkpoint=tmp_path / "state", seconds_between_checkpoints=0)
+    with pytest.raises(bptt.Diverged), run:
+        trained(lambda update: waves(update)._replace(x=np.full((5, 8, 1), np.nan)), run=run)
+        trained(steps=2, run=run)
+    assert not (tmp_path / "state").exists()
+
+
+def test_weights_that_overflow_in_the_last_update_are_not_kept():
+    net = bptt.Network(bptt.GRU(1, 4, seed=0), 1, "mse")
+    before, pair = net.state_dict(), (waves(0).x, 1e3 + waves(0).targets)
+    with pytest.raises(bptt.Diverged, match="too high"):
+        bptt.train(net, lambda _: pair, 1, bptt.SGD(net, 1e38))
+    assert_close(net.state_dict(), before, 0)
+
+
+def test_another_networks_optimiser_is_refused():
+    net, other = (bptt.Network(bptt.GRU(1, 4), 1, "mse") for _ in range(2))
+    with pytest.raises(ValueError, match="another network"):
+        bptt.train(net, waves, 1, bptt.SGD(other, 0.1))

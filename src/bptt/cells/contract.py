@@ -1,10 +1,13 @@
 """What a cell is."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
+
+from bptt.cells.recording import record
 
 Values = Sequence[Any]  # Arrays of one shape, (rows, hidden); a plain number stands for itself.
 
@@ -25,8 +28,8 @@ class Cell:
     The names label reports and error messages. `initial_biases` has one number a slot.
     """
 
-    forward: Callable[..., tuple[Values, Values]]
-    backward: Callable[..., tuple[Values, Values]]
+    forward: Callable[..., tuple[Values, Values]] = field(hash=False)
+    backward: Callable[..., tuple[Values, Values]] = field(hash=False)
     input_slots: tuple[int, ...]
     hidden_slots: tuple[int, ...]
     states: int
@@ -38,6 +41,8 @@ class Cell:
     initial_biases: tuple[float, ...] = ()
     slots: int = field(init=False)
     saved: int = field(init=False)
+    # Equal cells share compiled code, so equality must see the constants that the functions read.
+    _records: Any = field(init=False, default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
         fed = {*self.input_slots, *self.hidden_slots}
@@ -60,6 +65,11 @@ class Cell:
             settled[name] = given = tuple(getattr(self, name) or defaults[name])
             if name in defaults and len(given) != len(defaults[name]):
                 raise ValueError(f"{name} must have {len(defaults[name])} entries, not {given}.")
+        with suppress(Exception):  # A fast engine will say why; the reference one needs no record.
+            settled["_records"] = (
+                record(self.forward, slots, self.states),
+                record(self.backward, self.states, self.states, self.states, saved),
+            )
         self.__dict__.update(settled)
 
     def _count_saved(self, slots: int) -> int:

@@ -232,6 +232,6 @@ def _float64_copy(module: Module, rng: np.random.Generator) -> Any:
     weights, copy = module.state_dict(), deepcopy(module)
     engine = get_engine("cpu") if module.engine.name == "gpu" else module.engine
     for _, part in copy._modules():
-        part.dtype, part.engine = "float64", engine
+        vars(part).update(dtype="float64", engine=engine)  # Safe, as every weight is replaced next.
     copy.load_state_dict({k: w + JITTER * rng.normal(size=w.shape) for k, w in weights.items()})
     return copy

@@ -34,10 +34,8 @@ class RTRL(Method):
         stream = Stream(net, batch.state)
         stream.check(len(batch.x))
         grads, loss = zero_gradients(net), 0.0
-        if not batch.x.shape[1]:
-            return net.backpropagate(
-                batch
-            )  # With no steps there is only the first state to return.
+        if not batch.x.shape[1]:  # With no steps there is only the first state to return.
+            return net.backpropagate(batch)
         if net.pooling:  # The one loss is known only at the end, so a first sweep finds dL/dy.
             loss, dy, readout_grads = net.score(net.sweep(batch)[0], batch)
             add_gradients(grads, readout_grads)
@@ -84,7 +82,8 @@ class Stream:
             _as_one_step(self.net, values) for values in (x_t, targets_t, resets, weights)
         )
         step = self.net.checked(Batch(x, targets, self.state, resets=resets, weights=weights))
-        self.check(len(step.x))
+        if not self.sensitivities:  # Later steps need no more memory than the first.
+            self.check(len(step.x))
         grads = zero_gradients(self.net)
         return self.learn(step, grads), grads
 
@@ -125,11 +124,10 @@ class Stream:
             for name, shape in net.weight_shapes.items()
             if not name.startswith("readout.") or (net.tied and name == "readout.weight")
         )
+        each = COPIES_OF_SENSITIVITIES * size + (layer.input_size if net.encoder else 0)
         check_fits(
             net,
-            rows
-            * weights
-            * (COPIES_OF_SENSITIVITIES * size + bool(net.encoder) * layer.input_size),
+            rows * weights * each,
             f"RTRL keeps the derivative of each of {rows:,} x {size:,} state values "
             f"by each of {weights:,} weights",
             "Use a smaller layer or batch, or Truncated(steps), whose memory is constant too.",

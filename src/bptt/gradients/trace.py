@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bptt.engines import Array, Weights
+from bptt.engines.host_memory import check_memory
 from bptt.gradients.batch import Batch
 from bptt.gradients.jacobians import Jacobians
 from bptt.nn.recurrent import weight_names
@@ -32,6 +33,7 @@ def check_fits(net: "Network", numbers: float, what: str, remedy: str) -> None:
             f"{what}, which needs about {needed / 1e9:,.1f} GB of memory; "
             f"the limit is {MOST_BYTES / 1e9:.0f} GB. {remedy}"
         )
+    check_memory(needed, f"{what}, which", remedy)
 
 
 class Trace:

@@ -48,6 +48,8 @@ class EmbeddingSum(Module):
     def backward(self, tape: Any, dx: Any) -> Gradients:
         """A token's row gets the sum of the gradients of all the steps that it describes."""
         used, steps, shape = tape
+        used = indices(self.engine, "Token ids", used, self.tokens)
+        shape = (*shape[:-1], self.output_size)
         dx = shaped(self.engine, "dx", dx, self.dtype, shape, "..., outputs")
         rows = dx.reshape(-1, self.output_size)[steps]
         return Gradients({"weight": self.engine.sum_rows(rows, used, self.tokens)})

@@ -21,6 +21,12 @@ def initial_biases(cell: Cell, hidden: int) -> list[np.ndarray]:
     ]
 
 
+def weight_shapes(cell: Cell, inputs: int, hidden: int) -> list[tuple[int, ...]]:
+    """In the order of `Weights`."""
+    by_input, by_hidden = len(cell.input_slots) * hidden, len(cell.hidden_slots) * hidden
+    return [(by_input, inputs), (by_hidden, hidden), (by_input,), (by_hidden,)]
+
+
 def initial_weights(rng: np.random.Generator, cell: Cell, inputs: int, hidden: int) -> Weights:
     limit = np.sqrt(6 / (inputs + hidden))  # Glorot's, for each gate.
     return Weights(

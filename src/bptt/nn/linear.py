@@ -1,13 +1,14 @@
 """The two linear maps: of vectors, and of tokens."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bptt.engines import Array
 from bptt.nn.checks import indices, real_array, shaped, whole_number
 from bptt.nn.dropout import Noise
+from bptt.nn.lookup import Lookup
 from bptt.nn.module import Gradients, Module
 
 
@@ -36,37 +37,32 @@ class Linear(Module):
         return self.forward(x)[0]
 
     def forward(self, x: Any, noise: Noise | None = None) -> tuple[Array, Any]:
-        x = real_array(self.engine, "x", x, self.dtype)
-        if x.shape[-1:] != (self.input_size,):
-            raise ValueError(f"x must have shape (..., {self.input_size}), not {tuple(x.shape)}.")
+        x = self._checked(x)
         z = self.affine()(x.reshape(-1, self.input_size))
         return z.reshape(*x.shape[:-1], self.output_size), x
 
     def affine(self) -> Callable[[Array], Array]:
         """The engine's bare function of a matrix, for the present weights. It checks nothing."""
-        if "affine" not in self._prepared:
-            self._prepared["affine"] = self.engine.affine(self._own["weight"].T, self._own["bias"])
-        return self._prepared["affine"]
+        return self._prepared.get("affine") or self._prepared.setdefault(
+            "affine", self.engine.affine(self._own["weight"].T, self._own["bias"])
+        )
 
     def backward(self, tape: Any, dz: Any) -> Gradients:
         """dV = sum dz x^T,   db = sum dz,   dx = V^T dz."""
-        engine, shape = self.engine, (*tape.shape[:-1], self.output_size)
+        engine, x = self.engine, self._checked(tape)
+        shape = (*x.shape[:-1], self.output_size)
         dz = shaped(engine, "dz", dz, self.dtype, shape, "..., outputs").reshape(-1, shape[-1])
         weights = {
-            "weight": engine.matmul(dz.T, tape.reshape(-1, self.input_size)),
+            "weight": engine.matmul(dz.T, x.reshape(-1, self.input_size)),
             "bias": engine.sum_rows(dz, engine.zeros((len(dz),), "int64"), 1)[0],
         }
-        return Gradients(weights, engine.matmul(dz, self._own["weight"]).reshape(tape.shape))
+        return Gradients(weights, engine.matmul(dz, self._own["weight"]).reshape(x.shape))
 
-
-class Lookup(NamedTuple):
-    """`table[ids]`, left undone. A recurrent layer takes it as x, and gives the table's gradient.
-
-    With few tokens it is cheaper to project the table once than each of its many copies.
-    """
-
-    table: Array
-    ids: Array
+    def _checked(self, x: Any) -> Array:
+        x = real_array(self.engine, "x", x, self.dtype)
+        if x.shape[-1:] != (self.input_size,):
+            raise ValueError(f"x must have shape (..., {self.input_size}), not {tuple(x.shape)}.")
+        return x
 
 
 class Embedding(Module):
@@ -84,9 +80,11 @@ class Embedding(Module):
         super().__init__(dtype, engine, seed)
         self.tokens = whole_number("tokens", tokens)
         self.output_size = whole_number("output_size", output_size)
-        self.tied_to = tied_to
+        self.tied_to, shape = tied_to, (self.tokens, self.output_size)
         if tied_to is None:
-            self.shapes = {"weight": (self.tokens, self.output_size)}
+            self.shapes = {"weight": shape}
+        elif (found := (tied_to.shapes["weight"], tied_to.dtype)) != (shape, self.dtype):
+            raise ValueError(f"tied_to must have a weight {shape} of {self.dtype}, not {found}.")
 
     def _initial_weights(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         return {name: rng.standard_normal(shape, np.float32) for name, shape in self.shapes.items()}
@@ -105,7 +103,8 @@ class Embedding(Module):
     def backward(self, tape: Any, dx: Any) -> Gradients:
         """A token's row gets the sum of the gradients of all its uses."""
         if tape is not None:
-            shape = (*tape.shape, self.output_size)
+            ids = indices(self.engine, "Token ids", tape, self.tokens)  # The caller's own array.
+            shape = (*ids.shape, self.output_size)
             rows = shaped(self.engine, "dx", dx, self.dtype, shape, "..., outputs")
-            dx = self.engine.sum_rows(rows.reshape(-1, shape[-1]), tape.reshape(-1), self.tokens)
+            dx = self.engine.sum_rows(rows.reshape(-1, shape[-1]), ids.reshape(-1), self.tokens)
         return Gradients({"weight": dx})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -10,6 +11,19 @@ import numpy as np
 
 from bptt.engines import Array, get_engine
 from bptt.nn.checks import real_array
+
+# The weights' shapes, and so the kernels' addresses, were worked out from these attributes.
+FIXED = frozenset(
+    {"engine", "dtype", "input_size", "output_size", "tokens", "outputs", "cell", "hidden_size"}
+    | {"num_layers", "bidirectional", "directions", "bias", "layer", "readout", "encoder"}
+)
+
+
+class Forgetful(dict):
+    """A cache that keeps nothing, for as long as the weights may change at any moment."""
+
+    def setdefault(self, key: Any, value: Any = None) -> Any:
+        return value
 
 
 class Gradients(NamedTuple):
@@ -37,6 +51,15 @@ class Module:
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.parts: dict[str, Module] = {}
         self._prepared: dict[Any, Any] = {}  # Whatever the engine has made from the weights.
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in FIXED and name in self.__dict__:
+            raise AttributeError(f"{name} is fixed once a {type(self).__name__} is made.")
+        super().__setattr__(name, value)
+
+    def __copy__(self) -> "Module":
+        """A copy that shared the weights would not hear of changes to them."""
+        return deepcopy(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_prepared": {}}
@@ -75,10 +98,14 @@ class Module:
     @contextmanager
     def editing(self) -> Iterator[Mapping[str, Array]]:
         """Lend the weights, to be changed in place: `weights[name][...] -= rate * gradient`."""
+        lent, parts = self._arrays(), [part for _, part in self._modules()]
+        for part in parts:
+            part._prepared = Forgetful()
         try:
-            yield MappingProxyType(self._arrays())
+            yield MappingProxyType(lent)
         finally:
-            for _, part in self._modules():
+            lent.clear()  # The name that `as` binds outlives the block.
+            for part in parts:
                 part._prepared = {}
 
     def state_dict(self) -> dict[str, np.ndarray]:
@@ -90,7 +117,7 @@ class Module:
         given = self.like_weights("weights", arrays)
         for prefix, part in self._modules():
             part._own = {name: part._private_copy(given[prefix + name]) for name in part.shapes}
-            part._prepared = {}
+            part._prepared.clear()
 
     def like_weights(self, what: str, arrays: Mapping[str, Any]) -> dict[str, Array]:
         """`arrays` on the engine, if there is one of the right shape for each weight."""

@@ -8,8 +8,8 @@ from bptt.cells import GRU_CELL, LSTM_CELL, Cell, elman
 from bptt.engines import Array, Scan, Weights
 from bptt.nn import checks
 from bptt.nn.dropout import Noise, locked_dropout, mask, masked
-from bptt.nn.initial import initial_weights
-from bptt.nn.linear import Lookup
+from bptt.nn.initial import initial_weights, weight_shapes
+from bptt.nn.lookup import Folding, Lookup
 from bptt.nn.module import Gradients, Module
 
 State = Any  # h, or a tuple such as (h, c); each is (layers * directions, batch, hidden).
@@ -22,7 +22,7 @@ class LayerTape(NamedTuple):
     steps: Any  # The engine's own record.
     input_mask: Array | None
     weight_masks: list[Array]
-    lookup: tuple[Array, list[Array]] | None  # The table, and the input weights that projected it.
+    folding: Folding | None
 
 
 class Tape(NamedTuple):
@@ -78,13 +78,11 @@ class Recurrent(Module):
         self.directions = 2 if bidirectional else 1
         self.output_size = self.directions * hidden
         self._draws = 0
-        fed = len(cell.input_slots) * hidden, len(cell.hidden_slots) * hidden
         self._names = [
             [weight_names(layer, d) for d in range(self.directions)] for layer in range(num_layers)
         ]
         for layer, directions in enumerate(self._names):
-            inputs = self.output_size if layer else self.input_size
-            shapes = (fed[0], inputs), (fed[1], hidden), (fed[0],), (fed[1],)
+            shapes = weight_shapes(cell, self.output_size if layer else self.input_size, hidden)
             for names in directions:
                 self.shapes.update(zip(names[: 4 if bias else 2], shapes, strict=False))
 
@@ -158,8 +156,8 @@ class Recurrent(Module):
         for layer in reversed(range(self.num_layers)):
             kept = tape.layers[layer]
             d_weights, dy = kept.scan.backward(kept.steps, dy, self._own_rows(carried, layer))
-            if kept.lookup:
-                d_weights, dy = self._through_lookup(d_weights, *kept.lookup)
+            if kept.folding:
+                d_weights, dy = kept.folding.backward(d_weights)
             for d, weight_mask in enumerate(kept.weight_masks):
                 d_weights[d] = d_weights[d]._replace(hidden=d_weights[d].hidden * weight_mask)
             for names, arrays in zip(self._names[layer], d_weights, strict=True):
@@ -176,18 +174,21 @@ class Recurrent(Module):
         self, x: Any, state: State, lengths: Any, resets: Any, noise: Noise | None, tapes: Any
     ) -> tuple[Array, State]:
         """The forward pass. If `tapes` is a list, each layer's tape is added to it."""
-        keep = tapes is not None
-        table, x = x if isinstance(x, Lookup) else (None, self.checked_input(x))
+        keep, table = tapes is not None, None
+        if isinstance(x, Lookup):
+            table, x = x.checked(self.engine, self.dtype, self.input_size)
+        else:
+            x = self.checked_input(x)
         lengths = checks.row_lengths(self.engine, lengths, *x.shape[:2])
         resets = checks.reset_marks(self.engine, resets, *x.shape[:2])
         carried = self._stacked("state", state, len(x))
         for layer in range(self.num_layers):
             rate = self.dropout if layer else 0.0
             x, input_mask = locked_dropout(self, x, noise, f"layer {layer}", rate)
-            scan, weight_masks, lookup = self._altered_scan(layer, keep, noise, table)
+            scan, weight_masks, folding = self._altered_scan(layer, keep, noise, table)
             x, steps = scan.forward(x, self._own_rows(carried, layer), lengths, resets, keep)
             if keep:
-                tapes.append(LayerTape(scan, steps, input_mask, weight_masks, lookup))
+                tapes.append(LayerTape(scan, steps, input_mask, weight_masks, folding))
             table = None
         return x, self._unstacked(carried)
 
@@ -200,35 +201,27 @@ class Recurrent(Module):
 
     def _scan(self, layer: int, backward: bool) -> Scan:
         key = layer, backward
-        if key not in self._prepared:
-            self._prepared[key] = self.engine.scan(self.cell, self.layer_weights(layer), backward)
-        return self._prepared[key]
+        return self._prepared.get(key) or self._prepared.setdefault(
+            key, self.engine.scan(self.cell, self.layer_weights(layer), backward)
+        )
 
     def _altered_scan(
         self, layer: int, backward: bool, noise: Noise | None, table: Array | None
-    ) -> tuple[Scan, list[Array], Any]:
+    ) -> tuple[Scan, list[Array], Folding | None]:
         """A scan for one call: with recurrent weights dropped, or with U folded into a table."""
         if table is None and not (noise and self.weight_dropout):
             return self._scan(layer, backward), [], None
-        weights, masks, lookup = self.layer_weights(layer), [], None
+        weights, masks, folding = self.layer_weights(layer), [], None
         if noise and self.weight_dropout:
             whole, shape = noise._replace(first_row=0), tuple(weights[0].hidden.shape)
             masks = [
                 mask(self, whole, n.hidden, shape, self.weight_dropout) for n in self._names[layer]
             ]
             weights = [w._replace(hidden=w.hidden * m) for w, m in zip(weights, masks, strict=True)]
-        if table is not None:  # U (E^T one_hot) = (U E^T) one_hot
-            lookup = table.copy(), [w.input.copy() for w in weights]
-            weights = [w._replace(input=self.engine.matmul(w.input, table.T)) for w in weights]
-        return self.engine.scan(self.cell, weights, backward), masks, lookup
-
-    def _through_lookup(
-        self, d_weights: list[Weights], table: Array, inputs: list[Array]
-    ) -> tuple[list[Weights], Array]:
-        """From the gradient of P = U E^T:   dU = dP E,   dE = dP^T U."""
-        matmul = self.engine.matmul
-        d_table = sum(matmul(d.input.T, u) for d, u in zip(d_weights, inputs, strict=True))
-        return [d._replace(input=matmul(d.input, table)) for d in d_weights], d_table
+        if table is not None:
+            folding = Folding(self.engine, table, weights)
+            weights = folding.weights
+        return self.engine.scan(self.cell, weights, backward), masks, folding
 
     def checked_input(self, x: Any) -> Array:
         x = checks.real_array(self.engine, "x", x, self.dtype)
@@ -242,23 +235,23 @@ class Recurrent(Module):
         return carried[:, layer * self.directions : (layer + 1) * self.directions]
 
     def _stacked(self, name: str, state: State, batch: int) -> Array:
-        """A copy of the state as one array, for the scans to update."""
-        count, shape = (
-            self.cell.states,
-            (self.num_layers * self.directions, batch, self.hidden_size),
-        )
+        """A copy of the state as one array, for the scans to update. None stands for zeros."""
+        count, engine, dtype = self.cell.states, self.engine, self.dtype
+        shape = self.num_layers * self.directions, batch, self.hidden_size
         if state is None:
-            return self.engine.zeros((count, *shape), self.dtype)
-        parts = (
-            state if isinstance(state, tuple) or (count > 1 and type(state) is list) else [state]
-        )
+            return engine.zeros((count, *shape), dtype)
+        several = isinstance(state, tuple) or (count > 1 and isinstance(state, list))
+        parts = state if several else [state]
         if len(parts) != count:
             form = f"a tuple ({', '.join(self.cell.state_names)})" if count > 1 else "one array, h"
             raise ValueError(f"{name} must be {form}, of ({STATE_AXES}); {len(parts)} came.")
-        engine, dtype = self.engine, self.dtype
-        return engine.stack(
-            [checks.shaped(engine, name, p, dtype, shape, STATE_AXES) for p in parts]
-        )
+        checked = [
+            engine.zeros(shape, dtype)
+            if part is None
+            else checks.shaped(engine, name, part, dtype, shape, STATE_AXES)
+            for part in parts
+        ]
+        return engine.stack(checked)
 
     def _unstacked(self, carried: Array) -> State:
         count = self.cell.states

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from bptt.cells import Cell
-from bptt.nn.initial import initial_biases
+from bptt.nn.initial import initial_biases, weight_shapes
 from bptt.torch import operators, passes
 
 # Without this, torch.compile turns away any subclass of torch.nn's recurrent layers unread.
@@ -106,10 +106,8 @@ class Stack(nn.RNNBase):
     def _state_parts(self, hx: Any) -> list[Tensor]:
         if hx is None:
             return []
-        names, parts = (
-            passes.CELLS[self.mode].state_names,
-            [*hx] if isinstance(hx, tuple | list) else [hx],
-        )
+        names = passes.CELLS[self.mode].state_names
+        parts = [*hx] if isinstance(hx, tuple | list) else [hx]
         if len(parts) != len(names) or not all(torch.is_tensor(part) for part in parts):
             form = f"a tuple of tensors ({', '.join(names)})" if names[1:] else "one tensor, h"
             raise ValueError(f"hx must be {form}, not {[type(part).__name__ for part in parts]}.")
@@ -188,7 +186,7 @@ class Recurrent(Stack):
         self.cell, self.mode = cell, passes.register(cell)
         for names in self._all_weights:
             like = getattr(self, names[0])
-            shapes = passes.weight_shapes(cell, like.shape[1], self.hidden_size)
+            shapes = weight_shapes(cell, like.shape[1], self.hidden_size)
             for name, shape in zip(names, shapes, strict=False):
                 setattr(self, name, nn.Parameter(like.new_empty(shape)))
         self._init_flat_weights()

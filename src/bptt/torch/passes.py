@@ -15,6 +15,7 @@ from torch import Tensor
 from bptt.cells import GRU_CELL, LSTM_CELL, Cell, elman
 from bptt.engines import Weights, get_engine
 from bptt.nn import checks
+from bptt.nn.initial import weight_shapes
 from bptt.torch.devices import Device, device_of
 
 # An operator takes a cell by name. These are torch.nn's names; users' cells are added.
@@ -64,7 +65,13 @@ def forward(
         y, tape = scan.forward(inputs, carried, rows, marks, keep)
     ticket: Any = torch.from_numpy(np.zeros(1, np.uint8))
     if keep:
-        ticket.untyped_storage().kept = scan, tape
+        ticket.untyped_storage().kept = (
+            scan,
+            tape,
+            (*x.shape[:2], directions * hidden),
+            shape,
+            dtype,
+        )
     return [_sequence(device, y, batch_first), *_parts(device, carried), ticket]
 
 
@@ -82,24 +89,19 @@ def backward(
 ) -> list[Tensor]:
     """From the gradients of y and the last state, None for zeros, those of x, state and weights."""
     if not hasattr(ticket.untyped_storage(), "kept"):
-        ticket = forward(x, state, weights, lengths, resets, cell, directions, batch_first, True)[
-            -1
-        ]
-    scan, tape = ticket.untyped_storage().kept
-    device, (dy, *d_last), hidden = device_of(x), d_outputs, weights[1].shape[1]
-    shape = CELLS[cell].states, directions, x.shape[0 if batch_first else 1], hidden
-    dy = device.array(x.new_zeros(*x.shape[:2], directions * hidden) if dy is None else dy)
+        layer = x, state, weights, lengths, resets, cell, directions, batch_first
+        ticket = forward(*layer, keep=True)[-1]
+    scan, tape, y_shape, shape, dtype = ticket.untyped_storage().kept
+    device, (dy, *d_last) = device_of(x), d_outputs
+    dy = x.new_zeros(y_shape) if dy is None else dy
+    _check_tensors(x, [dy], [y_shape])
+    dy = device.array(dy)
     with device.running(x):
-        carried = _stacked(device, d_last, shape, DTYPES[x.dtype])
+        carried = _stacked(device, d_last, (CELLS[cell].states, *shape), dtype)
         grads, dx = scan.backward(tape, dy if batch_first else dy.swapaxes(0, 1), carried)
     d_weights = [device.tensor(d) for own in grads for d in own[: len(weights) // directions]]
     d_state = _parts(device, carried) if state else []
     return [_sequence(device, dx, batch_first), *d_state, *d_weights]
-
-
-def weight_shapes(cell: Cell, inputs: int, hidden: int) -> list[tuple[int, ...]]:
-    by_input, by_hidden = len(cell.input_slots) * hidden, len(cell.hidden_slots) * hidden
-    return [(by_input, inputs), (by_hidden, hidden), (by_input,), (by_hidden,)]
 
 
 def _check_tensors(x: Tensor, tensors: list[Tensor], shapes: list[Any]) -> None:
@@ -108,8 +110,8 @@ def _check_tensors(x: Tensor, tensors: list[Tensor], shapes: list[Any]) -> None:
     for tensor, shape in zip(tensors, shapes, strict=True):
         if tensor.shape != shape or tensor.dtype != dtype or tensor.device != place:
             raise ValueError(
-                f"For this input, a weight or state must be {shape} of {dtype} on {place}, not "
-                f"{tuple(tensor.shape)} of {tensor.dtype} on {tensor.device}."
+                f"For this input, a weight, state or gradient must be {shape} of {dtype} on "
+                f"{place}, not {tuple(tensor.shape)} of {tensor.dtype} on {tensor.device}."
             )
 
 

@@ -1,36 +1,15 @@
 """Refuse work that cannot fit in memory before it starts."""
 
 import math
-from pathlib import Path
 
-import psutil
-
-from bptt.engines.threads import CGROUP, get_threads
+from bptt.engines.host_memory import check_memory
+from bptt.engines.threads import get_threads
 from bptt.gradients import Network
+
+__all__ = ["check_memory", "check_training_fits"]
 
 MOST_WEIGHTS = 2_000_000_000
 COPIES_OF_WEIGHTS = 12  # Packed twice, gradient, moments, average, best, and a checkpoint's copies.
-
-
-def available_memory() -> int:
-    """The bytes that this process can still get, given the machine, a container and `ulimit -v`."""
-    process, limits = psutil.Process(), [psutil.virtual_memory().available]
-    used = process.memory_info()
-    if hasattr(process, "rlimit"):
-        caps = [(psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, getattr(used, "data", 0))]
-        limits += [cap - taken for kind, taken in caps if (cap := process.rlimit(kind)[0]) > 0]
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        if (path := Path(CGROUP / name)).exists() and (cap := path.read_text().strip()).isdecimal():
-            limits.append(int(cap) - used.rss)
-    return max(0, min(limits))
-
-
-def check_memory(needed: float, what: str, remedy: str, free: int | None = None) -> None:
-    if needed > 1e7 and needed > (available := available_memory() if free is None else free):
-        raise MemoryError(
-            f"{what} needs about {needed / 1e9:,.2f} GB of memory, but {available / 1e9:,.2f} GB "
-            f"is available. {remedy}"
-        )
 
 
 def check_training_fits(net: Network, batch: int, time: int) -> None:

@@ -4,6 +4,7 @@ import math
 import time
 import zlib
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -41,88 +42,130 @@ def train(
     """
     checks.whole_number("steps", steps)
     every = -(-steps // checks.whole_number("validations", validations))
+    if optimizer.module is not net:
+        raise ValueError("The optimiser was made for another network: make one for this `net`.")
     state = State(net, optimizer, checks.fraction("average", average))
     with run or Run() as run, Interrupts() as interrupts:
-        ranks, history = run.ranks, state.history
-        first_batch = net.engine.to_numpy(batches(0).x).tobytes()
-        stage = {"steps": steps, "seed": seed, "the data's checksum": zlib.crc32(first_batch)}
-        stage["the number of weights"] = sum(map(math.prod, net.weight_shapes.values()))
-        if saved := run.next_stage():
-            run.check_same(saved[1]["stage"], stage)
-            state.restore(saved, ranks)
-            history = state.history
-
-        def save(write: bool = True) -> None:
-            if run.checkpoint:
-                arrays, info = state.snapshot(ranks)
-                run.keep((arrays, {**info, "stage": stage}), write)
-
-        # Ranks cannot stop alone, so they hold Ctrl-C until all have heard of it.
-        together, saved_at = ranks.size > 1, time.monotonic()
+        method = method or Full()
+        loop = Loop(state, batches, steps, method, carry, validate, every, seed, run, interrupts)
+        loop.begin()
+        interrupts.holding = run.ranks.size > 1  # Ranks stop together, once all have heard.
         try:
-            with Progress(label, state.update, steps, run.progress and not ranks.rank) as progress:
-                while state.update < steps:
-                    interrupts.hold(together)
-                    batch = batches(state.update)._replace(noise=Noise(seed, state.update))
-                    if together:
-                        batch = batch.rows(*ranks.rows(len(batch.x)))
-                    batch = net.checked(batch._replace(state=state.carried) if carry else batch)
-                    with np.errstate(all="ignore"):  # Overflow gets one clear message, below.
-                        outcome = (method or Full()).run(net, batch)
-                    due = float(time.monotonic() - saved_at >= run.seconds_between_checkpoints)
-                    numbers = [outcome.loss, net.count(batch), due, interrupts.pending]
-                    grads, (loss, count, due, stop) = ranks.sum(net.engine, outcome.grads, numbers)
-
-                    interrupts.hold(True)
-                    if not math.isfinite(loss):
-                        raise FloatingPointError(f"The loss is {loss}.")
-                    if validate is None and state.update % every == 0:
-                        state.kept = state.averaged.state_dict()
-                    rate, scale = optimizer.current_rate, 1 / (count or 1)
-                    norm = optimizer.step(grads, scale)
-                    state.update, state.carried = state.update + 1, outcome.state if carry else None
-                    state.follow_weights()
-                    history.add(state.update, loss * scale, norm, steps)
-                    if validate and (state.update % every == 0 or state.update == steps):
-                        score = ranks.from_first(None if ranks.rank else validate(state.averaged))
-                        _note_validation(state, score)
-                    latest = history.validation[-1] if history.validation else None
-                    progress.show(state.update, history.losses, latest, rate)
-                    if stop:
-                        raise KeyboardInterrupt
-                    if due:
-                        save()
-                        saved_at = time.monotonic()
-            interrupts.hold(together)
+            loop.finish(label)
         except KeyboardInterrupt:
-            save()
+            loop.save()
             raise
         except FloatingPointError as error:
-            run.failure = _diagnosis(error, state, batches)
-        else:
-            if validate is None:
-                state.kept = state.averaged.state_dict()
-            save(write=time.monotonic() - run.began >= run.seconds_between_checkpoints)
+            run.failure = loop.diagnosis(error)
         net.load_state_dict(state.kept)
-        return history
+        return state.history
 
 
-def _note_validation(state: State, score: float) -> None:
-    history = state.history
-    if not math.isfinite(score):
-        raise FloatingPointError(f"The validation loss is {score}.")
-    if score < min(history.validation, default=math.inf):
-        state.kept = state.averaged.state_dict()
-    history.validated_at.append(state.update)
-    history.validation.append(score)
+@dataclass
+class Loop:
+    """One call of `train`. Ctrl-C is held only while `state` is half changed."""
 
+    state: State
+    batches: Callable[[int], Batch]
+    steps: int
+    method: Method
+    carry: bool
+    validate: Callable[[Network], float] | None
+    every: int  # Updates from one validation to the next.
+    seed: int
+    run: Run
+    interrupts: Interrupts
 
-def _diagnosis(error: Exception, state: State, batches: Callable[[int], Batch]) -> str:
-    batch, to_numpy = batches(state.update), state.net.engine.to_numpy
-    if not all(np.isfinite(to_numpy(array)).all() for array in (batch.x, batch.targets)):
-        cause = "The batch holds NaN or infinity: remove or fill those values."
-    elif state.update == 0:
-        cause = "The data's values are probably too large: scale them."
-    else:
-        cause = f"The rate, {state.optimizer.current_rate:.3g}, is probably too high: lower it."
-    return f"Training stopped at update {state.update + 1}. {error} {cause}"
+    def begin(self) -> None:
+        """Go on from the run's checkpoint, if that holds this stage."""
+        net = self.state.net
+        first_batch = net.engine.to_numpy(self._batch(0).x).tobytes()
+        self.identity = {
+            "steps": self.steps,
+            "seed": self.seed,
+            "the data's checksum": zlib.crc32(first_batch),
+            "the number of weights": sum(map(math.prod, net.weight_shapes.values())),
+        }
+        if saved := self.run.next_stage():
+            self.run.check_same(saved[1]["stage"], self.identity)
+            self.state.restore(saved, self.run.ranks)
+        self.saved_at = time.monotonic()
+
+    def finish(self, label: str) -> None:
+        """Make the updates that are left."""
+        state, run, history = self.state, self.run, self.state.history
+        shown = run.progress and not run.ranks.rank
+        with Progress(label, state.update, self.steps, shown) as progress:
+            self._validate_if_due()  # Ctrl-C may have cut the last one short.
+            while state.update < self.steps:
+                rate = state.optimizer.current_rate
+                save_due, stop = self._update()
+                if stop:
+                    raise KeyboardInterrupt
+                self._validate_if_due()
+                latest = history.validation[-1] if history.validation else None
+                progress.show(state.update, history.losses, latest, rate)
+                if save_due:
+                    self.save()
+        if self.validate is None:
+            state.keep()
+        self.save(write=time.monotonic() - run.began >= run.seconds_between_checkpoints)
+
+    def save(self, write: bool = True) -> None:
+        if self.run.checkpoint:
+            arrays, info = self.state.snapshot(self.run.ranks)
+            self.run.keep((arrays, {**info, "stage": self.identity}), write)
+        self.saved_at = time.monotonic()
+
+    def diagnosis(self, error: Exception) -> str:
+        state = self.state
+        batch, to_numpy = self._batch(min(state.update, self.steps - 1)), state.net.engine.to_numpy
+        if not all(np.isfinite(to_numpy(array)).all() for array in (batch.x, batch.targets)):
+            cause = "The batch holds NaN or infinity: remove or fill those values."
+        elif state.update == 0:
+            cause = "The data's values are probably too large: scale them."
+        else:
+            cause = f"The rate, {state.optimizer.current_rate:.3g}, is probably too high: lower it."
+        return f"Training stopped at update {min(state.update + 1, self.steps)}. {error} {cause}"
+
+    def _batch(self, update: int) -> Batch:
+        return Batch(*self.batches(update))._replace(noise=Noise(self.seed, update))
+
+    def _update(self) -> tuple[float, float]:
+        """One update. Returns whether any rank wants to save, and whether any has heard Ctrl-C."""
+        state, net, ranks = self.state, self.state.net, self.run.ranks
+        batch = self._batch(state.update)
+        if ranks.size > 1:
+            batch = batch.rows(*ranks.rows(len(batch.x)))
+        batch = net.checked(batch._replace(state=state.carried) if self.carry else batch)
+        with np.errstate(all="ignore"):  # Overflow gets one clear message, below.
+            outcome = self.method.run(net, batch)
+        overdue = time.monotonic() - self.saved_at >= self.run.seconds_between_checkpoints
+        numbers = [outcome.loss, net.count(batch), overdue, self.interrupts.pending]
+        grads, (loss, count, save_due, stop) = ranks.sum(net.engine, outcome.grads, numbers)
+        if not math.isfinite(loss):
+            raise FloatingPointError(f"The loss is {loss}.")
+
+        with self.interrupts.held():
+            if self.validate is None and state.update % self.every == 0:
+                state.keep()
+            scale = 1 / (count or 1)
+            norm = state.optimizer.step(grads, scale)
+            state.update, state.carried = state.update + 1, outcome.state if self.carry else None
+            state.follow_weights()
+            state.history.add(state.update, loss * scale, norm, self.steps)
+        return save_due, stop
+
+    def _validate_if_due(self) -> None:
+        state, ranks, history = self.state, self.run.ranks, self.state.history
+        due = state.update % self.every == 0 or state.update == self.steps
+        if not (self.validate and due and state.update > max(history.validated_at, default=0)):
+            return
+        score = ranks.from_first(None if ranks.rank else self.validate(state.averaged))
+        if not math.isfinite(score):
+            raise FloatingPointError(f"The validation loss is {score}.")
+        with self.interrupts.held():
+            if score < min(history.validation, default=math.inf):
+                state.keep()
+            history.validated_at.append(state.update)
+            history.validation.append(score)

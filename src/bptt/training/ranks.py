@@ -53,10 +53,11 @@ class MpiRanks(Ranks):
     ) -> tuple[dict[str, Array], list[float]]:
         """One all-reduce carries everything, as each costs a round trip."""
         pieces = [engine.to_numpy(gradient).ravel() for gradient in grads.values()]
-        pieces.append(np.array(numbers, pieces[0].dtype))
+        dtype = np.promote_types(pieces[0].dtype, np.float32)  # A summed loss overflows 16 bits.
+        pieces.append(np.array(numbers, dtype))
         size = sum(map(len, pieces))
-        if (len(self.buffer), self.buffer.dtype) != (size, pieces[0].dtype):
-            self.buffer = np.empty(size, pieces[0].dtype)
+        if (len(self.buffer), self.buffer.dtype) != (size, dtype):
+            self.buffer = np.empty(size, dtype)
         self.world.Allreduce(self.mpi.IN_PLACE, np.concatenate(pieces, out=self.buffer))
         summed, start = {}, 0
         for name, gradient in grads.items():

@@ -44,6 +44,7 @@ class Run:
             self.failure: str | None = None
             self._stages: list[Snapshot] = []
             self._stage, self._seed = -1, None
+            self._unwritten = False
             self.began = time.monotonic()
             if self.resume:
                 found = self._read() if self.ranks.rank == 0 else None
@@ -53,6 +54,8 @@ class Run:
 
     def __exit__(self, error: Any, *_: Any) -> None:
         self._depth -= 1
+        if not self._depth and error is KeyboardInterrupt and self._unwritten:
+            self._write()  # Ctrl-C came between stages.
         if not self._depth and self.failure and error is None:
             raise Diverged(self.failure)  # Only now, so that the job could finish its model.
 
@@ -76,14 +79,24 @@ class Run:
 
     def keep(self, snapshot: Snapshot, write: bool) -> None:
         """Note the state of this stage, and if `write` is set, put every stage on the disk."""
+        if (
+            self.failure
+        ):  # The stage that failed left no state, and this one must not take its place.
+            return
         self._stages[self._stage : self._stage + 1] = [snapshot]
-        if write and self.checkpoint and self.ranks.rank == 0:
+        self._unwritten = True
+        if write:
+            self._write()
+
+    def _write(self) -> None:
+        if self.checkpoint and self.ranks.rank == 0:
             arrays = {
                 f"{i}/{k}": a for i, (own, _) in enumerate(self._stages) for k, a in own.items()
             }
             stages = [info for _, info in self._stages]
             info = {"identity": self.identity, "seed": self._seed, "stages": stages}
             write_arrays(self.checkpoint, arrays, info)
+        self._unwritten = False
 
     def _read(self) -> tuple[list[Snapshot], int | None]:
         if self.checkpoint is None or not Path(self.checkpoint).exists():

@@ -45,6 +45,13 @@ class State:
         self.update, self.history = 0, History()
         self.carried: Any = None
 
+    def keep(self) -> None:
+        """Make the present weights those that training ends with."""
+        weights = self.averaged.state_dict()
+        if not all(np.isfinite(weight).all() for weight in weights.values()):
+            raise FloatingPointError("A weight is not finite.")
+        self.kept = weights
+
     def follow_weights(self) -> None:
         """Move the running average on. Early on it forgets faster, to shed the random start."""
         if self.average:
