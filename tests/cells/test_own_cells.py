@@ -129,3 +129,31 @@ def test_a_new_cell_of_the_same_functions_has_their_present_constants():
         cell = bptt.Cell(forward, backward, (0,), (0,), 1)
         found.append(bptt.Recurrent(cell, 3, 4, seed=0)(x)[0])
     np.testing.assert_allclose(found[1], 2 * found[0])
+
+
+def cell_of(function):
+    backward = bptt.cells.elman().backward
+    return bptt.Cell(lambda pre, _: ((1.0 * function(pre[0]),), ()), backward, (0,), (0,), 1)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: (a > 0) + (a > -1),
+        lambda a: (a >= 0) * (a < 1) + ~(a > 1),
+        lambda a: ((a > 0) | (a < -1)) + np.logical_and(a, a > -0.5),
+        lambda a: (a > 0).astype(int) + (a > -1).astype(a.dtype),
+        lambda a: a.astype(bool),
+    ],
+)
+def test_booleans_behave_as_numpys_do(function):
+    x = np.random.default_rng(0).normal(size=(9, 1, 3))
+    layers = (
+        bptt.Recurrent(cell_of(function), 3, 8, engine=e, seed=0) for e in ("cpu", "reference")
+    )
+    np.testing.assert_array_equal(*(layer(x)[0] for layer in layers))
+
+
+def test_rounding_by_astype_is_refused_and_not_skipped():
+    with pytest.raises(NotImplementedError, match=r"astype\(int"):
+        bptt.Recurrent(cell_of(lambda a: a.astype(int)), 3, 8)(np.ones((1, 1, 3)))

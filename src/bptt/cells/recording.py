@@ -16,6 +16,10 @@ PRIMITIVES = (
     *("tanh", "exp", "log", "sqrt", "less", "less_equal", "equal", "not_equal", "where"),
 )
 
+# NumPy gives booleans for these, and keeps them so under the next. It adds two as `or`.
+TESTS = ("less", "greater", "equal", "not_equal", "logical", "bitwise", "invert")
+KEEP_BOOLEANS = ("add", "multiply", "maximum", "minimum")
+
 
 def _power(x: Any, exponent: Any) -> Any:
     if not isinstance(exponent, Real) or (2 * float(exponent)) % 1:
@@ -86,11 +90,16 @@ def _number(steps: dict[tuple[Any, ...], int], value: Any) -> int:
     return steps.setdefault(("constant", float(value)), len(steps))
 
 
+def _is_boolean(value: Any) -> bool:
+    return isinstance(value, _StandIn) and value.boolean
+
+
 class _StandIn(NDArrayOperatorsMixin):
     dtype = np.dtype(float)
 
     def __init__(self, steps: dict[tuple[Any, ...], int], step: tuple[Any, ...]) -> None:
         self.steps, self.number = steps, steps.setdefault(step, len(steps))
+        self.boolean = False
 
     def _apply(self, name: str, operands: tuple[Any, ...], options: dict[str, Any]) -> Any:
         if name not in REWRITTEN and name not in PRIMITIVES:
@@ -99,9 +108,15 @@ class _StandIn(NDArrayOperatorsMixin):
             _refuse(f"an in-place np.{name} (write a = a + b, not a += b)")
         if options:
             _refuse(f"np.{name} with {', '.join(options)}=")
+        boolean = name in KEEP_BOOLEANS and all(map(_is_boolean, operands))
+        name = "maximum" if boolean and name == "add" else name
         if name in REWRITTEN:
-            return REWRITTEN[name](*operands)
-        return _StandIn(self.steps, (name, *(_number(self.steps, x) for x in operands)))
+            result = REWRITTEN[name](*operands)
+        else:
+            result = _StandIn(self.steps, (name, *(_number(self.steps, x) for x in operands)))
+        if boolean or name.startswith(TESTS):
+            result.boolean = True
+        return result
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
@@ -110,8 +125,12 @@ class _StandIn(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, _: Any, operands: Any, options: Any) -> Any:
         return self._apply(function.__name__, operands, options)
 
-    def astype(self, _: Any) -> "_StandIn":
-        return self
+    def astype(self, dtype: Any) -> Any:
+        if np.dtype(dtype) == bool:
+            return self != 0
+        if np.dtype(dtype).kind != "f" and not self.boolean:
+            _refuse(f".astype({np.dtype(dtype)})")
+        return self * 1.0 if self.boolean else self
 
     def __bool__(self) -> NoReturn:
         _refuse("`if`, `and`, `or` or `max` on an array")

@@ -52,7 +52,9 @@ def map_state(function: Callable[[Array], Array], state: Any) -> Any:
     """A state of the same form (None, h or a tuple), with `function` applied to each array."""
     if state is None:
         return None
-    return tuple(map(function, state)) if isinstance(state, tuple) else function(state)
+    if isinstance(state, tuple):
+        return tuple(map_state(function, part) for part in state)
+    return function(state)
 
 
 class Outcome(NamedTuple):

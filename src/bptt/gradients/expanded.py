@@ -61,7 +61,7 @@ class Expanded(Method):
         batch = net.checked(Batch(x, targets, **options))
         (rows, time), shapes = batch.x.shape[:2], net.layer.shapes
         self._check(net, rows, time)
-        weights = sum(map(math.prod, shapes.values()))
+        weights = net.layer.weight_count
         what = f"The terms are {time:,} x {time:,} copies of the layer's {weights:,} weights"
         check_fits(net, time * time * weights, what, "Use fewer steps or a smaller layer.")
         trace = Trace(net, batch)

@@ -41,10 +41,7 @@ class Jacobians:
         self.fresh = self.live & (False if resets is None else to_numpy(resets).astype(bool))
 
         values, count = list(map(to_numpy, tape.values(layer).values())), self.cell.states
-        first = np.zeros((batch, 1, count, self.hidden), self.W.dtype)
-        if state is not None:
-            for s, part in enumerate(state if count > 1 or isinstance(state, tuple) else [state]):
-                first[:, 0, s] = to_numpy(part)[layer]
+        first = to_numpy(owner.stacked(state, batch))[:, layer].swapaxes(0, 1)[:, None]
         self.previous = np.concatenate([first, np.stack(values[:count], 2)], 1)[:, :time]
         self.previous[self.fresh | ~self.live] = 0
         self.by_pre, self.direct = self._from_unit_vectors(values[:count], values[count:])
@@ -59,9 +56,8 @@ class Jacobians:
         ]
         for s, unit in enumerate(np.eye(cell.states)):
             d_state = tuple(np.full_like(given[0][0], entry) for entry in unit)
-            for blocks, results in zip(
-                (by_pre, direct), cell.backward(d_state, *given), strict=True
-            ):
+            d_pre, d_previous = cell.backward(d_state, *given)
+            for blocks, results in ((by_pre, d_pre), (direct, d_previous)):
                 for column, result in enumerate(results):
                     blocks[live, s, column] = result
             direct[~live, s, s] = 1

@@ -27,7 +27,7 @@ def check_one_forward_layer(method: str, net: "Network") -> None:
 
 
 def check_fits(net: "Network", numbers: float, what: str, remedy: str) -> None:
-    needed = numbers * (8 if net.dtype == "float64" else 4)
+    needed = numbers * net.itemsize
     if needed > MOST_BYTES:
         raise ValueError(
             f"{what}, which needs about {needed / 1e9:,.1f} GB of memory; "

@@ -18,9 +18,7 @@ class Flow(NamedTuple):
     """`along`, `jacobians` and `terms` are of the first sequence that has a gradient."""
 
     reach: np.ndarray  # [k]: the gradient of the state k steps from a loss, relative to k = 0.
-    arriving: (
-        np.ndarray
-    )  # The whole loss's gradient at each step followed, over its sequence's peak.
+    arriving: np.ndarray  # The whole loss's gradient at each step, over its sequence's peak.
     along: dict[str, np.ndarray]  # |dL/dh_t| for each layer and direction.
     jacobian_steps: np.ndarray
     jacobians: dict[str, np.ndarray]  # The largest singular value of J_t at `jacobian_steps`.

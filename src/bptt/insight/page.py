@@ -1,7 +1,6 @@
 """The report as one HTML page."""
 
 import base64
-import math
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -28,7 +27,7 @@ def render(report: "Report", title: str) -> str:
         report=report,
         title=title,
         layer=report.network.layer,
-        weights=sum(map(math.prod, report.network.weight_shapes.values())),
+        weights=report.network.weight_count,
         pictures={name: _base64(figure.png(dpi=170)) for name, figure in report.figures.items()},
         viewer=_viewer_data(report),
     )

@@ -1,6 +1,5 @@
 """One forward pass of a network, kept so that it can be measured in several ways."""
 
-import math
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -44,18 +43,10 @@ class Recording:
             {name: to_numpy(array) for name, array in tape.values(index).items()}
             for index in range(layer.num_layers)
         ]
-        self.first = self._first_state()
+        shape = layer.cell.states, layer.num_layers, layer.directions, rows, layer.hidden_size
+        self.first = to_numpy(layer.stacked(batch.state, rows)).reshape(shape)
         self.overflows = not np.isfinite(to_numpy(y)).all()
         self._check_numbers()
-
-    def _first_state(self) -> np.ndarray:
-        """(states, layers, directions, batch, hidden)"""
-        layer, state = self.net.layer, self.batch.state
-        shape = layer.cell.states, layer.num_layers, layer.directions, len(self.x), -1
-        if state is None:
-            return np.zeros((*shape[:-1], layer.hidden_size), layer.dtype)
-        parts = state if isinstance(state, tuple) or layer.cell.states > 1 else [state]
-        return np.array([layer.engine.to_numpy(part) for part in parts], layer.dtype).reshape(shape)
 
     def _check_numbers(self) -> None:
         """Without this, a NaN that came in with the data would be blamed on the network."""
@@ -83,13 +74,12 @@ class Recording:
 
 def _check_fits(net: Network, rows: int, time: int) -> None:
     layer, cell = net.layer, net.layer.cell
-    width, itemsize = layer.num_layers * layer.output_size, np.dtype(net.dtype).itemsize
+    width = layer.num_layers * layer.output_size
     taped = 4 * (cell.states + cell.saved + 2) * width + 4 * layer.input_size
     taped += 0 if net.pooling else net.outputs
     one_row = (cell.states * (cell.slots + cell.states + 1) + 8) * width
-    weights = sum(map(math.prod, net.weight_shapes.values()))
     check_memory(
-        itemsize * (time * (rows * taped + one_row) + 8 * weights),
+        net.itemsize * (time * (rows * taped + one_row) + 8 * net.weight_count),
         f"Inspecting {rows:,} rows of {time:,} steps",
         "Pass fewer rows, or shorter ones.",
     )

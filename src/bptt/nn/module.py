@@ -1,5 +1,6 @@
 """What every part with weights has in common."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
@@ -54,7 +55,9 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in FIXED and name in self.__dict__:
-            raise AttributeError(f"{name} is fixed once a {type(self).__name__} is made.")
+            raise AttributeError(
+                f"{name} is fixed. To change it, make a new {type(self).__name__}."
+            )
         super().__setattr__(name, value)
 
     def __copy__(self) -> "Module":
@@ -89,6 +92,15 @@ class Module:
         return {
             p + name: shape for p, part in self._modules() for name, shape in part.shapes.items()
         }
+
+    @property
+    def weight_count(self) -> int:
+        return sum(map(math.prod, self.weight_shapes.values()))
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes to allow for a number. Much of the work on 16-bit ones is in float32."""
+        return 8 if self.dtype == "float64" else 4
 
     @property
     def weights(self) -> Mapping[str, Array]:

@@ -118,7 +118,7 @@ class Recurrent(Module):
             raise ValueError(f"x_t must have shape {expected}, not {tuple(x_t.shape)}.{hint}")
         if self.bidirectional:
             raise ValueError("A bidirectional layer needs the whole sequence: call layer(x).")
-        carried, y = self._stacked("state", state, len(x_t)), x_t[:, None]
+        carried, y = self.stacked(state, len(x_t)), x_t[:, None]
         for layer in range(self.num_layers):
             own = carried[:, layer : layer + 1]
             y, _ = self._scan(layer, False).forward(y, own, None, None, False)
@@ -126,7 +126,7 @@ class Recurrent(Module):
 
     def scans(self, state: State, batch: int) -> list[tuple[Scan, Array]]:
         """Each layer's bare scan, with its own copy of the state, for a loop with no checks."""
-        carried, layers = self._stacked("state", state, batch), range(self.num_layers)
+        carried, layers = self.stacked(state, batch), range(self.num_layers)
         return [(self._scan(layer, False), self._own_rows(carried, layer)) for layer in layers]
 
     def forward(
@@ -151,7 +151,7 @@ class Recurrent(Module):
             raise ValueError("tape must be the third result of this layer's own forward().")
         axes = "batch, time, directions * hidden"
         dy = checks.shaped(self.engine, "dy", dy, self.dtype, tape.shape, axes)
-        carried = self._stacked("d_state", d_state, len(dy))
+        carried = self.stacked(d_state, len(dy), "d_state")
         grads: dict[str, Array] = {}
         for layer in reversed(range(self.num_layers)):
             kept = tape.layers[layer]
@@ -181,7 +181,7 @@ class Recurrent(Module):
             x = self.checked_input(x)
         lengths = checks.row_lengths(self.engine, lengths, *x.shape[:2])
         resets = checks.reset_marks(self.engine, resets, *x.shape[:2])
-        carried = self._stacked("state", state, len(x))
+        carried = self.stacked(state, len(x))
         for layer in range(self.num_layers):
             rate = self.dropout if layer else 0.0
             x, input_mask = locked_dropout(self, x, noise, f"layer {layer}", rate)
@@ -234,8 +234,8 @@ class Recurrent(Module):
     def _own_rows(self, carried: Array, layer: int) -> Array:
         return carried[:, layer * self.directions : (layer + 1) * self.directions]
 
-    def _stacked(self, name: str, state: State, batch: int) -> Array:
-        """A copy of the state as one array, for the scans to update. None stands for zeros."""
+    def stacked(self, state: State, batch: int, name: str = "state") -> Array:
+        """A checked copy of the state as one array, h first. None stands for zeros."""
         count, engine, dtype = self.cell.states, self.engine, self.dtype
         shape = self.num_layers * self.directions, batch, self.hidden_size
         if state is None:

@@ -1,6 +1,5 @@
 """Refuse work that cannot fit in memory before it starts."""
 
-import math
 
 from bptt.engines.host_memory import check_memory
 from bptt.engines.threads import get_threads
@@ -14,8 +13,8 @@ COPIES_OF_WEIGHTS = 12  # Packed twice, gradient, moments, average, best, and a 
 
 def check_training_fits(net: Network, batch: int, time: int) -> None:
     """Call this before the network's weights are first used, which is when they are allocated."""
-    layer, itemsize = net.layer, 8 if net.dtype == "float64" else 4
-    weights = sum(map(math.prod, net.weight_shapes.values()))
+    layer, itemsize = net.layer, net.itemsize
+    weights = net.weight_count
     smaller = "Lower --hidden or --layers."
     if weights > MOST_WEIGHTS:
         raise ValueError(f"A network can have {MOST_WEIGHTS:,} weights, not {weights:,}. {smaller}")

@@ -84,7 +84,7 @@ class Loop:
             "steps": self.steps,
             "seed": self.seed,
             "the data's checksum": zlib.crc32(first_batch),
-            "the number of weights": sum(map(math.prod, net.weight_shapes.values())),
+            "the number of weights": net.weight_count,
         }
         if saved := self.run.next_stage():
             self.run.check_same(saved[1]["stage"], self.identity)
