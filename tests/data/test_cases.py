@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from bptt.data.cases import read_cases
+from bptt.data.options import ReadOptions
 
 EXPECTED = [[[1, 5], [2, np.nan], [3, 7]], [[4, 8]]]
 TS = "@classLabel true 01 b\n@data\n1,2,3:5,?,7:01\n4:8:b\n"
@@ -104,6 +105,24 @@ def test_a_model_fitted_in_python_reads_texts_too(save, text):
     assert read_cases(save(text), layout={"kind": "text"}).cases == ["Hi you"]
 
 
-def test_a_long_table_with_an_unknown_id_is_not_read_as_wide_in_silence(save):
-    with pytest.warns(UserWarning, match="--id"):
-        read_cases(save("user,activity,x,y\n1,walk,.5,.2\n1,walk,.5,.3\n2,run,.1,.2\n"))
+def test_a_long_table_with_an_unknown_id_is_not_read_as_wide(save):
+    path = save("user,activity,x,y\n1,walk,.5,.2\n1,walk,.6,.3\n2,run,.1,.4\n")
+    with pytest.raises(ValueError, match=r"'user' suggests.*--id"):
+        read_cases(path)
+    assert read_cases(path, id="user").ids == ["1", "2"]
+    with pytest.warns(UserWarning, match="Each row is read as a case"):
+        assert len(read_cases(save("label,x,y\na,.5,.2\na,.6,.3\nb,.1,.4\n")).cases) == 3
+
+
+def test_labels_that_differ_in_letter_case_are_one_unless_they_are_short(save):
+    with pytest.warns(UserWarning, match="'Ham' is read as 'ham'"):
+        found = read_cases(save("label,x1\nHam,1\nham,2\nham,3\nspam,4\n"))
+    assert list(found.labels) == ["ham", "ham", "ham", "spam"]
+    with pytest.warns(UserWarning, match="count as different"):
+        assert list(read_cases(save("label,x1\nA,1\na,2\n")).labels) == ["A", "a"]
+
+
+@pytest.mark.parametrize(("text", "name"), [(TS, "a.ts"), (LONG, "a.csv")])
+def test_a_later_file_has_the_missing_values_of_the_training_file(save, text, name):
+    layout = read_cases(save(text, name), options=ReadOptions(missing=("8",))).layout
+    assert np.isnan(read_cases(save(text, name), layout=layout).cases[1][0, 1])

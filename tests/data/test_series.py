@@ -104,3 +104,16 @@ def test_times_that_make_no_grid_are_named(save, days, message):
     table = read_table(save("date,x\n" + "".join(f"{day},1\n" for day in days)))
     with pytest.raises(ValueError, match=message):
         regular_series(table)
+
+
+@pytest.mark.parametrize("scale", [1, 10**3, 10**6, 10**9])
+def test_unix_time_is_found_under_any_name(scale):
+    stamps = (1_704_067_200 + 3600 * np.array([4, 3, 2, 1, 0])) * scale
+    found = regular_series(pd.DataFrame({"ts": stamps, "load": [5.0, 1, 4, 2, 3]}))
+    assert found.table["load"].tolist() == [3, 2, 4, 1, 5]
+    assert future(found, 1)[0] == pd.Timestamp("2024-01-01 05:00")
+
+
+def test_an_array_keeps_columns_that_look_like_counters_or_years():
+    values = np.arange(20.0)[:, None] + [0, 1990, 0.5]
+    assert_array_equal(regular_series(values).table, values)

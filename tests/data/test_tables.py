@@ -92,6 +92,7 @@ def test_date_formats(save, cell, expected):
         ("a,b\n1,2\n2,inf\n3,4\n", "holds 'inf'"),
         ("a,b\n1,2.5\n2,3,5\n3,4\n", "Row 3 has 3 cells"),
         ("a;b\n1;2.5\n2;3.5\n3;4,5\n", "holds '4,5'"),
+        ("a;b\n0,5;987\n0,7;1,360\n", "'1,360' among whole hundreds.*--decimal"),
         ("a;b\nx;1.234\ny;2.345\n", "--decimal"),
         ("d,b\n01/02/2024,1\n01/03/2024,2\n", "--day-first or --month-first"),
         ("d,b\n2024-02-28,1\n2024-02-30,2\n", "Row 3 of column 'd' holds '2024-02-30'"),
@@ -119,6 +120,11 @@ def test_a_sentinel_is_pointed_out_until_it_is_declared(save, recwarn):
     assert not recwarn
     with pytest.warns(UserWarning, match="--missing=-200"):
         read_table(path)
+
+
+def test_one_wild_value_is_pointed_out(save):
+    with pytest.warns(UserWarning, match="Row 14 of column 'a' holds '4321'.*--missing=4321"):
+        read_table(save("a\n" + "".join(f"{40 + i}\n" for i in range(12)) + "4321\n"))
 
 
 def test_ids_keep_their_spelling_and_columns_are_found_in_any_case(save):

@@ -27,6 +27,25 @@ def test_every_format_gives_the_same_words_and_tags(save, text):
     assert (found.sequences, found.tags) == (WORDS, TAGS)
 
 
+@pytest.mark.parametrize("on_every_row", [True, False])
+def test_a_table_of_words_is_cut_by_its_sentence_column(save, on_every_row):
+    rows = [
+        f'{n + 1 if on_every_row or not i else ""},"{word}",x,{tag}\n'
+        for n, pair in enumerate(zip(WORDS, TAGS, strict=True))
+        for i, (word, tag) in enumerate(zip(*pair, strict=True))
+    ]
+    found = read_tagged(save("Sentence #,Word,POS,Tag\n" + "".join(rows)))
+    assert (found.sequences, found.tags, found.ids) == (WORDS, TAGS, ["1", "2"])
+    later = read_tagged(save("word,sentence #\nGo,7\n!,7\n"), layout=found.layout)
+    assert (later.sequences, later.tags) == (WORDS[1:], None)
+    assert read_tagged(save(TREEBANK), layout=found.layout).tags == TAGS
+
+
+def test_labels_and_texts_are_not_taken_for_words_and_tags(save):
+    with pytest.raises(ValueError, match="train classify"):
+        read_tagged(save("".join(f"ham\tsee you at {hour}\n" for hour in range(9))))
+
+
 @pytest.mark.parametrize("text", ["I don't, no\nGo!\n", lines("{1}")])
 def test_plain_sentences_have_no_tags(save, text):
     found = read_tagged(save(text, "words.txt"), layout={"kind": "words"})

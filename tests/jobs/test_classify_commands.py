@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import bptt
 from bptt.cli import main
@@ -56,6 +56,27 @@ def test_the_trial_leaves_the_saved_model_as_it_would_be_without(run, tmp_path):
     run(f"train classify long.csv --out tried {QUICK}")
     assert not run(f"train classify long.csv --out untried {QUICK} --held-out 0")
     assert (tmp_path / "tried").read_bytes() == (tmp_path / "untried").read_bytes()
+
+
+def test_the_order_of_rows_and_columns_changes_nothing_but_the_order_of_arrays(run):
+    steps = pd.read_csv("long.csv").eval("c = a * b")
+    steps.to_csv("long.csv", index=False)
+    steps[["label", "b", "c", "a", "time", "id"]][::-1].to_csv("other.csv", index=False)
+    assert run(f"train classify long.csv --out m {QUICK}") == run(
+        f"train classify other.csv --out other {QUICK}"
+    )
+    X = np.random.default_rng(0).normal(size=(5, 8, 3))
+    model, other = bptt.load("m"), bptt.load("other")
+    assert {bool(member.filters) for member in model.members_} == {True, False}
+    assert_allclose(other.predict_proba(X[..., [1, 2, 0]]), model.predict_proba(X), atol=1e-5)
+
+
+def test_labels_in_another_letter_case_are_scored_as_the_same(run):
+    steps = pd.read_csv("long.csv").replace({"label": {1: "low", 2: "high"}})
+    steps.to_csv("long.csv", index=False)
+    steps.assign(label=steps.label.str.upper()).to_csv("upper.csv", index=False)
+    run(f"train classify long.csv --out m {QUICK} --held-out 0")
+    assert json.loads(run("eval m upper.csv --json"))["accuracy"] == 1
 
 
 def test_the_trial_cannot_profit_from_repeats(run, tmp_path):

@@ -117,7 +117,21 @@ def test_a_resumed_run_ends_with_the_same_file(stop_at, monkeypatch, tmp_path):
 def test_a_model_goes_on_learning_from_newer_rows():
     train(out="old")
     sales(130)[90:].to_csv("new.csv", index=False)
-    main(["train", "forecast", "new.csv", "--from", "old", "--steps", "3", "--out", "model"])
+    main(
+        [
+            "train",
+            "forecast",
+            "new.csv",
+            "--from",
+            "old",
+            "--steps",
+            "3",
+            "--target",
+            "SOLD",
+            "--out",
+            "model",
+        ]
+    )
     forecast = bptt.load("model").predict()
     assert forecast.index[0] == pd.Timestamp("2024-05-10")
     np.testing.assert_allclose(forecast, [50, 70, 70], atol=2)

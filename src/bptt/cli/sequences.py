@@ -143,7 +143,7 @@ def _summary(data: Any) -> str:
     """What was read, so that a misreading shows before the training does."""
     from bptt.data.columns import listing
 
-    words = [f"Read {len(data.ids):,} sequences"]
+    words = [f"Read {len(data.ids):,} sequence{'s' * (len(data.ids) != 1)}"]
     if data.channels:
         lengths = [len(own) for own in getattr(data, "cases", None) or data.sequences]
         steps = " to ".join(f"{n:,}" for n in sorted({min(lengths), max(lengths)}))

@@ -60,6 +60,8 @@ def train_job(
         except KeyboardInterrupt:
             if ranks.rank == 0 and checkpoint.exists():
                 note("Stopped. To go on, repeat the command with --resume.")
+            elif ranks.rank == 0:
+                note("Stopped before there was anything to save.")
             raise
         except Diverged as error:
             if ranks.rank:
@@ -86,10 +88,16 @@ def _model(kind: str, given: dict[str, Any], running: Running, engine: str) -> A
             f"--from needs a {kind} model, but {running.start_from} is for {model.kind}."
         )
     for name, value in given.items():
-        if name not in ADJUSTABLE and value != getattr(model, name):
+        if name not in ADJUSTABLE and _spelled(value) != _spelled(getattr(model, name)):
             raise ValueError(f"--{name} is fixed by the model given with --from. Leave it out.")
-    vars(model).update({"steps": None, **given}, warm_start=True, random_state=running.seed)
+    changed = {name: value for name, value in given.items() if name in ADJUSTABLE}
+    vars(model).update({"steps": None, **changed}, warm_start=True, random_state=running.seed)
     return model
+
+
+def _spelled(setting: Any) -> list[str]:
+    """A setting in one form, so that `--target sold` agrees with Python's target="Sold"."""
+    return [str(one).casefold() for one in (setting if isinstance(setting, list) else [setting])]
 
 
 def _digest(files: Sequence[Path]) -> str:

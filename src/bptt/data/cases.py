@@ -1,5 +1,6 @@
 """Read cases to classify or regress: sequences of numbers, or texts."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bptt.data.columns import first_cell, name_key, point_out_spellings, require_filled
+from bptt.data.columns import first_cell, label_key, name_key, point_out_spellings, require_filled
 from bptt.data.layout import read_cells
 from bptt.data.long import gather
 from bptt.data.numbers import parse_numbers
@@ -54,15 +55,18 @@ def read_cases(
     absent, and texts may come one a line; `{"kind": "text"}` serves a model fitted in Python.
     """
     cases: list[Any]
-    column, ids = None, None
-    if Path(path).suffix.lower() == ".ts":
+    column, ids, content, suffix = None, None, None, Path(path).suffix.lower()
+    options = options.also_missing((layout or {}).get("missing", ()))
+    if layout and layout["kind"] == "text" and suffix not in WORKBOOKS and not options.separator:
+        content = read_composed(path, options)
+    if suffix == ".ts":
         cases, by_row = read_ts(path, options)
         column = pd.Series(by_row, name="label", dtype=object) if by_row else None
-        layout = _ts_layout(cases[0].shape[1], layout)
-    elif layout and layout["kind"] == "text" and (lines := _plain_lines(path, layout, options)):
+        layout = _ts_layout(cases[0].shape[1], layout) | {"missing": list(options.missing)}
+    elif layout and content and (lines := _plain_lines(content, suffix, layout)):
         cases = lines
     else:
-        table = read_cells(path, options)
+        table = read_cells(path, options, content)
         if layout is None or "values" not in layout:
             given = {"label": label, "id": id, "time": time, "text": text}
             layout = find_layout(table, given, options, needs_label=layout is None)
@@ -80,6 +84,12 @@ def read_cases(
 def read_labels(column: pd.Series) -> np.ndarray:
     """A column of class names as an array, with a warning if two seem to mean the same."""
     require_filled(column, "a label")
+    spellings: dict[str, str] = {}
+    for word in column.value_counts().index:
+        first = spellings.setdefault(label_key(word), word)
+        if word != first:
+            warnings.warn(f"The label {word!r} is read as {first!r}.", stacklevel=3)
+            column = column.replace(word, first)
     point_out_spellings(column)
     return column.to_numpy(object)
 
@@ -104,12 +114,9 @@ def _ts_layout(count: int, layout: Layout | None) -> Layout:
     return layout or {"kind": "ts", "channels": channels}
 
 
-def _plain_lines(path: str | Path, layout: Layout, options: ReadOptions) -> list[str] | None:
+def _plain_lines(content: str, suffix: str, layout: Layout) -> list[str] | None:
     """The texts of a file that has one on each line; None if it is a table."""
-    suffix = Path(path).suffix.lower()
-    if suffix in WORKBOOKS or options.separator:
-        return None
-    lines = [line for line in read_composed(path, options).split("\n") if line.strip()]
+    lines = [line for line in content.split("\n") if line.strip()]
     top = lines[:100]
     name = name_key(layout.get("text") or "text")
     headed = name_key(top[0]) == name or (

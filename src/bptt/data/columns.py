@@ -16,13 +16,18 @@ ID_NAMES = (
     *("unique_id", "instance", "instance_id", "sample_id", "id"),
 )
 DATE_NAMES = ("date", "datetime", "date_time", "timestamp", "ds", "month")
-TIME_NAMES = (*DATE_NAMES, "time", "step", "timestep", "time_step", "period", "year", "t")
+TIME_NAMES = (*DATE_NAMES, "time", "step", "timestep", "time_step", "frame", "period", "year", "t")
 COUNTER_NAMES = ("no", "no.", "nr", "#", "index", "row", "id", "rownames", "unnamed:_0")
 
 
 def name_key(name: object) -> str:
     """A name without the differences that people do not see as differences."""
     return "_".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def label_key(label: str) -> str:
+    """A label in one letter case. In short ones, such as "a" or "Aa", the case may be the point."""
+    return label.casefold() if len(label) > 2 else label
 
 
 def find_column(table: pd.DataFrame, name: object) -> Any:

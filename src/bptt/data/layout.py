@@ -22,13 +22,15 @@ UNIT = re.compile(r"[(\[].*[)\]]|.*[°%µ²³/$€£].*|k?[gmWV]h?|[cm]m|hPa|uni
 TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
-def read_cells(path: str | Path, options: ReadOptions = DEFAULTS) -> pd.DataFrame:
+def read_cells(
+    path: str | Path, options: ReadOptions = DEFAULTS, text: str | None = None
+) -> pd.DataFrame:
     """A file's table as text, spelled as in the file, with "" for an empty cell.
 
     The index holds the file's row numbers, from 1. With no header the columns are named
     "column1", "column2" and so on. `attrs` holds "header" (a bool) and "separator".
     """
-    rows = read_rows(path, options)
+    rows = read_rows(path, options, text)
     if not rows.cells:
         raise ValueError(f"{path} is empty. Give a file that holds some data.")
     header, start = _find_header(rows, options)

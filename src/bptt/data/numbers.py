@@ -31,6 +31,7 @@ PROOF = {
 _STRICT = r"[-+]?(?:\d*|\d{{1,3}}(?:[{1}'’ ]\d{{2,3}})*[{1}'’ ]\d{{3}})(?:{0}\d*)?(?:[eE][-+]?\d+)?"
 STRICT = {".": re.compile(_STRICT.format(r"\.", ",")), ",": re.compile(_STRICT.format(",", "."))}
 SENTINEL = re.compile(r"-(9{2,}(\.9+)?|[1-9]00+|32768)|9{3,}(\.9+)?")
+WILD = 10  # A value is wild if it lies this many times the others' range away from them.
 
 
 def holds_numbers(column: pd.Series, options: ReadOptions) -> bool:
@@ -65,6 +66,7 @@ def parse_numbers(table: pd.DataFrame, names: Sequence[str], options: ReadOption
             )
     numbers[np.isin(numbers, sentinels(options))] = np.nan
     _point_out_sentinels(numbers, names)
+    _point_out_wild(numbers, columns)
     return numbers
 
 
@@ -104,14 +106,13 @@ def _assume_mark(column: pd.Series, source: dict) -> str:
 
 
 def _doubt_mark(column: pd.Series, mark: str) -> None:
-    """Warn of 1.360 among 955 and 987, which reads better as thousands than as a fraction."""
-    cells = spread(column.to_numpy())
-    marked = column.str.contains(mark, regex=False).to_numpy(bool)
-    if marked.any() and any(re.fullmatch(r"[5-9]\d\d", cell) for cell in cells):
-        warnings.warn(
-            f"{first_cell(column, marked)}, which is read as a fraction among whole hundreds. "
-            "If the mark is for thousands, remove it or pass --decimal.",
-            stacklevel=3,
+    """Refuse 1.360 among 955 and 987, which reads better as thousands than as a fraction."""
+    marked = column.str.match(rf"-?\d\d?[{mark}]\d{{3}}").to_numpy(bool)
+    if marked.any() and column.str.fullmatch(r"-?[1-9]\d\d").any():
+        raise ValueError(
+            f"{first_cell(column, marked)} among whole hundreds, so its mark may be for thousands. "
+            f"If it is, remove the marks or pass --decimal {',' if mark == '.' else '.'} and if it "
+            f"is a fraction, pass --decimal {mark}"
         )
 
 
@@ -160,3 +161,20 @@ def _point_out_sentinels(numbers: np.ndarray, names: Sequence[str]) -> None:
             f"If it means 'no value', pass --missing={spelled}.",
             stacklevel=3,
         )
+
+
+def _point_out_wild(numbers: np.ndarray, columns: list[pd.Series]) -> None:
+    """Warn of the first value that looks like a slip: one alone can spoil a forecast."""
+    for cells, column in zip(columns, numbers.T, strict=True):
+        values = np.unique(column[~np.isnan(column)])
+        if len(values) < 10:
+            continue
+        for extreme, others in ((values[-1], values[:-1]), (values[0], values[1:])):
+            far = np.abs(others - extreme).min() > WILD * np.ptp(others)
+            if far and not SENTINEL.fullmatch(spelled := f"{extreme:.10g}"):
+                warnings.warn(
+                    f"{first_cell(cells, column == extreme)}, which lies far from the other "
+                    f"values. If it is a mistake, correct it or pass --missing={spelled}.",
+                    stacklevel=3,
+                )
+                return

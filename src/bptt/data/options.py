@@ -1,6 +1,7 @@
 """What a user can say about a file when it cannot be told from the file itself."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class ReadOptions:
         missing = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
         object.__setattr__(self, "separator", separator)
         object.__setattr__(self, "missing", tuple(str(value).strip() for value in missing or ()))
+
+    def also_missing(self, values: Iterable[str]) -> "ReadOptions":
+        """These options, with the values that meant "no value" when a model was trained."""
+        return replace(self, missing=tuple(dict.fromkeys([*values, *self.missing])))
 
 
 DEFAULTS = ReadOptions()

@@ -23,7 +23,8 @@ from bptt.data.tables import column_kind
 
 # Plain JSON. "kind" is "text", "long" or "wide" ("ts" and "words" have no columns); "label",
 # "id", "time" and "text" are column names or None; "values" names the columns of numbers;
-# "channels" names the channels; "columns" lists all columns if there was no header, else None.
+# "channels" names the channels; "columns" lists all columns if there was no header, else None;
+# "missing" lists the values that the user declared missing.
 Layout = dict[str, Any]
 ROLES = ("label", "id", "time", "text")
 
@@ -66,7 +67,7 @@ def find_layout(
         if "id" not in roles and time is not None and not (long and table[time].is_unique):
             raise ValueError(
                 f"Column {time!r} suggests a row for each step. Name the column that tells the "
-                f"sequences apart with --id, from: {listing(table.columns)}."
+                f"sequences apart with --id (or call it id), from: {listing(table.columns)}."
             )
     if "label" not in roles:
         assign("label", _guess_label(table, free("text"), free("number"), kind))
@@ -84,19 +85,28 @@ def find_layout(
             f"No column of numbers or texts is left among {listing(table.columns)}. "
             "Name the texts with --text, or check --separator."
         )
-    if unused := free("text", "date"):
-        warnings.warn(f"These columns are left out: {listing(unused)}.", stacklevel=3)
     if kind == "wide" and not all(re.search(r"\d", name) for name in values):
+        groups = [name for name in free("text", "number") if _groups_rows(table, name, roles)]
+        if groups and "id" not in roles:
+            raise ValueError(
+                f"Column {groups[0]!r} suggests that a case takes several rows. If so, name the "
+                "column that tells the cases apart with --id (or call it id), from: "
+                f"{listing(table.columns)}. "
+                "If each row is a case, number the rows in a column named id."
+            )
         warnings.warn(
             f"Each row is read as a case, with the steps {listing(values, 5)}. If a case takes "
             "several rows, name the column that tells the cases apart with --id.",
             stacklevel=3,
         )
+    if unused := free("text", "date"):
+        warnings.warn(f"These columns are left out: {listing(unused)}.", stacklevel=3)
     values, channels = _order_steps(values) if kind == "wide" else (values, values)
     return {role: roles.get(role) for role in ROLES} | {
         "kind": kind,
         "values": values,
         "channels": channels,
+        "missing": list(options.missing),
         "columns": None if table.attrs["header"] else list(table.columns),
     }
 
@@ -120,6 +130,16 @@ def match_layout(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     present = {name_key(name): name for name in table}
     wanted = needed + [name for name in optional if name_key(name) in present]
     return table.rename(columns={find_column(table, name): name for name in wanted})
+
+
+def _groups_rows(table: pd.DataFrame, name: str, roles: dict[str, str]) -> bool:
+    """Whether a column could be an id: its values come in runs, or each has a single label."""
+    column = table[name]
+    if not 1 < column.nunique() <= (len(column) + 1) / 2:
+        return False
+    in_runs = (column != column.shift()).sum() <= max(column.nunique(), len(column) / 5)
+    labels = table[roles["label"]].groupby(column).nunique() if "label" in roles else None
+    return bool(in_runs or (labels is not None and labels.max() == 1))
 
 
 def _is_prose(column: pd.Series, alone: bool) -> bool:

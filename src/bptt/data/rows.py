@@ -28,14 +28,17 @@ class Rows(NamedTuple):
     separator: str | None
 
 
-def read_rows(path: str | Path, options: ReadOptions) -> Rows:
-    """The rows of a file, with outer spaces stripped from each cell and accents composed."""
+def read_rows(path: str | Path, options: ReadOptions, text: str | None = None) -> Rows:
+    """The rows of a file, with outer spaces stripped from each cell and accents composed.
+
+    A caller that has had the `text` from `read_composed` passes it: a pipe can be read only once.
+    """
     suffix = Path(path).suffix.lower()
     if suffix in (".xls", ".ods", ".numbers", ".parquet", ".json", ".jsonl"):
         raise ValueError(f"{path} is a {suffix} file. Save it as .csv or .xlsx.")
     if suffix in WORKBOOKS:
         return _workbook_rows(path, options.sheet)
-    text = read_composed(path, options)
+    text = text or read_composed(path, options)
     separator = options.separator
     if declared := re.match(r'"?sep=([^"\n])"?\n', text, re.IGNORECASE):
         separator, text = separator or declared[1], text[declared.end() - 1 :]

@@ -215,7 +215,9 @@ def _value_columns(table: pd.DataFrame, keep: list[Any], options: ReadOptions) -
                 raise ValueError(f"Column {name!r} has no values. Choose another, or fill it in.")
             warnings.warn(f"Column {name!r} has no values, and is left out.", stacklevel=3)
             del columns[name]
-        elif name not in keep and len(columns) > 1 and _counts_rows(column):
+        elif (
+            isinstance(name, str) and name not in keep and len(columns) > 1 and _counts_rows(column)
+        ):
             del columns[name]
     if not any(is_numeric_dtype(column) for column in columns.values()):
         raise ValueError(

@@ -25,7 +25,16 @@ def read_table(
     and labels in `as_text`, so that 007 and 1.10 keep their spelling, and targets in
     `as_numbers`, so that they are numbers or an error. None in either list is ignored.
     """
-    cells = read_cells(path, options)
+    return typed(read_cells(path, options), options, as_text, as_numbers)
+
+
+def typed(
+    cells: pd.DataFrame,
+    options: ReadOptions,
+    as_text: Iterable[str | None],
+    as_numbers: Iterable[str | None],
+) -> pd.DataFrame:
+    """What `read_table` makes of a table from `read_cells`."""
     text = [find_column(cells, name) for name in as_text if name is not None]
     numeric = [find_column(cells, name) for name in as_numbers if name is not None]
     kinds = dict.fromkeys(text, "text") | dict.fromkeys(numeric, "number")

@@ -12,16 +12,26 @@ import pandas as pd
 from conllu.exceptions import ParseException
 
 from bptt.data.cases import read_labels
-from bptt.data.columns import name_key, point_out_spellings
+from bptt.data.columns import (
+    ID_NAMES,
+    LABEL_NAMES,
+    find_column,
+    known_column,
+    listing,
+    name_key,
+    point_out_spellings,
+)
 from bptt.data.layout import read_cells
 from bptt.data.long import gather
-from bptt.data.numbers import NUMBER
+from bptt.data.numbers import NUMBER, holds_numbers
 from bptt.data.options import DEFAULTS, ReadOptions
 from bptt.data.roles import Layout, find_layout, match_layout
 from bptt.data.rows import WORKBOOKS, read_composed
 
 Sentences = list[list[str]]
 WORD_NAMES = ("word", "token", "form")
+SENTENCE_NAMES = ("sentence_id", "sentence_#", "sent_id", "sentence", *ID_NAMES)
+TAG_NAMES = (*LABEL_NAMES, "ner", "upos", "pos")
 # As treebanks cut English: "don't" is do + n't, "John's" is John + 's, and 3.14 is one word.
 WORD = re.compile(r"\w+(?=n['’]t\b)|n['’]t\b|['’](?:s|re|ve|ll|d|m)\b|\d+(?:[.,:]\d+)+|\w+|\.+|\S")
 
@@ -59,33 +69,39 @@ def read_tagged(
     name a table's columns; all three are found from the data when None. With the `layout` of a
     training file, a table's columns may come in any order and the label may be absent.
     """
+    options = options.also_missing((layout or {}).get("missing", ()))
     if Path(path).suffix.lower() in WORKBOOKS or id or time or (layout and "values" in layout):
-        return _read_table(path, label, id, time, options, layout)
+        return _read_table(read_cells(path, options), label, id, time, options, layout)
     text = read_composed(path, options)
-    label = label or (layout or {}).get("label")
     if Path(path).suffix.lower() == ".conllu" or re.search(
         r"(?m)^1(\t[^\t\n]*){9}$", text[:20_000]
     ):
+        if layout and "id" not in layout:  # A table's column is not a field of CoNLL-U.
+            label = label or layout.get("label")
         words, tags = _read_treebank(text, name_key(label or "upos"))
-    elif (layout or {}).get("kind") != "words" and _is_numeric_table(text):
-        return _read_table(path, label, id, time, options, layout)
+    elif _heads_word_table(text, layout or {}) or (
+        (layout or {}).get("kind") != "words" and _is_numeric_table(text)
+    ):
+        return _read_table(read_cells(path, options, text), label, id, time, options, layout)
     else:
         words, tags = _read_words(text, options.separator)
     if not words:
         raise ValueError(f"{path} has no sentences. Give a file that holds some.")
     ids = [str(number) for number in range(1, len(words) + 1)]
-    return Tagged(words, tags, ids, [], {"kind": "words", "label": label})
+    return Tagged(words, tags, ids, [], layout or {"kind": "words", "label": label})
 
 
 def _read_table(
-    path: str | Path,
+    table: pd.DataFrame,
     label: str | None,
     id: str | None,
     time: str | None,
     options: ReadOptions,
     layout: Layout | None,
 ) -> Tagged:
-    table = read_cells(path, options)
+    word = known_column(table, WORD_NAMES)
+    if word is not None and not holds_numbers(table[word], options):
+        return _read_word_table(table, word, label, id, layout or {})
     if layout and "values" in layout:
         table = match_layout(table, layout)
     else:
@@ -97,6 +113,40 @@ def _read_table(
         labels = read_labels(table[layout["label"]])
         tags = [part.tolist() for part in np.split(labels, bounds[1:-1])]
     return Tagged(sequences, tags, ids, layout["channels"], layout)
+
+
+def _read_word_table(
+    table: pd.DataFrame, word: str, label: str | None, id: str | None, layout: Layout
+) -> Tagged:
+    """A row for each word, in order. A sentence's id may be on its first row alone."""
+
+    def column(given: str | None, role: str, usual: tuple[str, ...]) -> str | None:
+        names = [name_key(layout[role])] if layout.get(role) else usual
+        return find_column(table, given) if given else known_column(table, names)
+
+    id, label = column(id, "id", SENTENCE_NAMES), column(label, "label", TAG_NAMES)
+    if label is None and not layout:
+        raise ValueError(f"Name the column of tags with --label, from: {listing(table.columns)}.")
+    if id is None:
+        starts = np.diff(table.index, prepend=-1) > 1  # After an empty row.
+    else:
+        named = table[id].where(table[id] != "").ffill().fillna("")
+        starts = (named != named.shift()).to_numpy()
+
+    def sentences(cells: np.ndarray) -> Sentences:
+        return [part.tolist() for part in np.split(cells, np.flatnonzero(starts)[1:])]
+
+    tags = sentences(read_labels(table[label])) if label else None
+    ids = named[starts].tolist() if id else [str(n + 1) for n in range(starts.sum())]
+    found = {"kind": "words", "label": label, "id": id}
+    return Tagged(sentences(table[word].to_numpy()), tags, ids, [], layout or found)
+
+
+def _heads_word_table(text: str, layout: Layout) -> bool:
+    """Whether the first line names a column of words that is not simply followed by its tags."""
+    names = [name_key(cell.strip('" ')) for cell in re.split("[,;\t|]", text.partition("\n")[0])]
+    has_id = not set(names).isdisjoint([*SENTENCE_NAMES, name_key(layout.get("id"))])
+    return any(name in WORD_NAMES for name in names[0 if has_id else 1 :])
 
 
 def _is_numeric_table(text: str) -> bool:
@@ -151,6 +201,11 @@ def _read_words(text: str, separator: str | None) -> tuple[Sentences, Sentences 
             words[-1].append(cells[0])
             tags[-1].append(cells[-1])
             by_row[number] = cells[-1]
+    if 2 * sum(" " in tag for tag in set(by_row.values())) > len(by_row) > 5:
+        raise ValueError(
+            "Each row must hold a word and its tag, but these end in texts. For a label and a "
+            "text on each row, use `bptt train classify`."
+        )
     point_out_spellings(pd.Series(by_row, name="tag", dtype=object))
     return list(filter(None, words)), list(filter(None, tags))
 

@@ -47,7 +47,8 @@ def find_time_columns(table: pd.DataFrame) -> list[Any]:
         return [name, *finer] if name_key(name) == "date" else [name]
     if (name := known_column(table, ("date", "datetime", "timestamp", "ds"))) is not None:
         return [name]  # So that its unreadable dates are reported, and not taken as categories.
-    return [name for name in numeric if len(numeric) > 1 and _counts_time(table[name])][:1]
+    named = [name for name in numeric if isinstance(name, str)]  # An array's columns are values.
+    return [name for name in named if len(numeric) > 1 and _counts_time(table[name])][:1]
 
 
 def read_times(table: pd.DataFrame, names: Sequence[Any], options: ReadOptions) -> pd.Index:
@@ -87,12 +88,22 @@ def _leading(parts: dict[str, Any], order: Sequence[str]) -> list[Any]:
 
 
 def _counts_time(column: pd.Series) -> bool:
-    """Whether a column numbers days or weeks without starting over, or is a run of years."""
+    """Whether a column numbers days or weeks without starting over, or holds years or Unix time."""
     if column.hasnans or not column.is_unique or (column % 1 != 0).any():
         return False
     is_run = column.max() - column.min() == len(column) - 1
     years = is_run and len(column) > 2 and column.between(1500, 2200).all()
-    return bool(years) or _part(column.name) in (*PARTS, "week")
+    gaps = np.diff(np.sort(column))
+    ticks = len(gaps) > 2 and _unix_unit(column) and 2 * (gaps == gaps.min()).sum() > len(gaps)
+    return bool(years or ticks) or _part(column.name) in (*PARTS, "week")
+
+
+def _unix_unit(numbers: pd.Series) -> Any:
+    """The unit in which all the numbers are Unix times from 1979 to 2096, or None."""
+    scales = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+    return next(
+        (unit for unit, n in scales.items() if numbers.between(3e8 * n, 4e9 * n).all()), None
+    )
 
 
 def _is_text(column: pd.Series) -> bool:
@@ -128,9 +139,8 @@ def _read_column(column: pd.Series, options: ReadOptions) -> pd.Series:
         # A spreadsheet's serial days, whose fractions are saved rounded.
         days = pd.to_datetime(numbers, unit="D", origin="1899-12-30")
         return days.dt.round("min" if np.diff(np.unique(numbers)).min(initial=1) > 6e-4 else "s")
-    for unit, scale in (("s", 1), ("ms", 10**3)):
-        if low > 3e8 * scale and high < 4e9 * scale:
-            return pd.to_datetime(numbers, unit=unit)
+    if unit := _unix_unit(numbers):
+        return pd.to_datetime(numbers, unit=unit)
     return numbers.astype(np.int64) if whole else numbers
 
 

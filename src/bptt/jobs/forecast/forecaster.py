@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from bptt.data.columns import listing
+from bptt.data.layout import read_cells
 from bptt.data.options import DEFAULTS, ReadOptions
 from bptt.data.series import RegularSeries, regular_series
-from bptt.data.tables import read_table
+from bptt.data.tables import typed
 from bptt.data.windows import Panel, evenly
 from bptt.jobs.estimator import Estimator
 from bptt.jobs.forecast import saving, scoring
@@ -192,14 +192,15 @@ class Forecaster(Estimator):
 
     def read(self, paths: Sequence[str | Path], options: ReadOptions = DEFAULTS) -> RegularSeries:
         trained = hasattr(self, "schema_")
-        options = replace(options, missing=(*options.missing, *_listed(self.missing)))
+        options = options.also_missing(_listed(self.missing))
         text = [self.id]
         if trained:
             text = [self.schema_.id, *(name for name, _ in self.schema_.categories)]
         numbers = self.schema_.targets if trained else _listed(self.target)
+        cells = [read_cells(path, options) for path in paths]
 
         def series(text: list[Any]) -> RegularSeries:
-            tables = [read_table(p, options, as_text=text, as_numbers=numbers) for p in paths]
+            tables = [typed(own, options, text, numbers) for own in cells]
             for path, table in zip(paths, tables, strict=True):
                 if set(table) != set(tables[0]):
                     raise ValueError(f"{path} must have the same columns as {paths[0]}.")

@@ -151,6 +151,19 @@ class Ensemble(Estimator):
         self.encoding_, self.members_, self.shape_ = encoding, members, shape
         self.history_ = histories[0]  # Of the member that `example` shows.
 
+    def reorder_channels(self, order: np.ndarray) -> None:
+        """From now on, take `X[..., order]` where the trained model took X."""
+        scaling: Any = self.encoding_
+        moved = np.arange(scaling.size).reshape(-1, scaling.channels)[:, order].ravel()
+        self.encoding_ = Scaling(scaling.channels, *(array[moved] for array in scaling[1:]))
+        for net, patch, filters, _ in self.members_:
+            if filters:
+                filters.channels[:] = np.argsort(moved)[filters.channels]
+            else:
+                weights = net.state_dict()
+                by_step = weights["encoder.weight"].reshape(WIDTH, patch, -1)[..., moved]
+                net.load_state_dict(weights | {"encoder.weight": by_step.reshape(WIDTH, -1)})
+
     def _learn_encoding(self, sequences: Sequences) -> Scaling | Lexicon:
         known = self._checked_encoding(sequences) if self._warm else None
         if isinstance(sequences, Ragged):

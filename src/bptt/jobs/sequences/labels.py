@@ -9,6 +9,8 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from bptt.data.columns import label_key
+
 SMOOTHING = 0.1
 BOLDNESS = 1.4  # Scales the logits, since smoothing and averaging leave them too timid.
 
@@ -53,7 +55,7 @@ def codes_of(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def as_typed_in(classes: np.ndarray, spelled: Sequence[str] | np.ndarray) -> np.ndarray:
-    """A file's labels, which are text, in the type of the classes if they can be."""
+    """A file's labels, which are text, in the classes' type and letter case if they can be."""
     labels = np.asarray(spelled, object)
     if classes.dtype.kind == "b":
         truth = {"true": True, "false": False, "1": True, "0": False}
@@ -61,6 +63,9 @@ def as_typed_in(classes: np.ndarray, spelled: Sequence[str] | np.ndarray) -> np.
     elif classes.dtype.kind not in "OU":
         with suppress(ValueError):
             labels = pd.to_numeric(labels)
+    else:
+        known = {label_key(name): name for name in classes} | {name: name for name in classes}
+        labels = np.array([known.get(s) or known.get(label_key(s), s) for s in labels], object)
     return labels
 
 

@@ -24,6 +24,14 @@ class Trial(NamedTuple):
 def fit_with_trial(model: Any, data: Any, share: float = 0.2, run: Run | None = None) -> Trial:
     """Fit `model` to what its `read` gave, after scoring a twin of it on a held-out `share`."""
     X, y = model.answered(data)
+    # The order of a long table's rows and columns must not change what is learned.
+    long, channels = data.layout["kind"] == "long", None
+    if long:
+        X, y = _rows(X, y, _by_name(data.ids))
+    if long and not hasattr(model, "history_"):
+        channels = _by_name(data.channels)
+        X = Ragged(X.values.take(channels, axis=1), X.lengths)
+    whole = X, y
     with run or Run() as run:
         rng = Noise(run.seed(model.random_state)).generator("held out")
         checks.fraction("--held-out", share)
@@ -34,17 +42,16 @@ def fit_with_trial(model: Any, data: Any, share: float = 0.2, run: Run | None = 
             sizes, enough = np.ones(len(y), np.int64), ENOUGH_CASES
             strata = y if model.kind == "classify" else _quantile_bins(y)
         held = held_out(X, strata, min(share, enough / sizes.sum()), rng)
-
-        def part(chosen: np.ndarray) -> tuple[Sequences, Any]:
-            rows = np.flatnonzero(chosen)
-            return take(X, rows), y.take(rows) if isinstance(y, Ragged) else y[rows]
+        rest, tried = np.flatnonzero(~held), np.flatnonzero(held)
 
         retrained, scores = sizes.sum() < enough / NEGLIGIBLE, None
         if held.any():
             twin = copy.deepcopy(model) if retrained else model
-            scores = twin.fit(*part(~held), run=run).evaluate(part(held))
+            scores = twin.fit(*_rows(X, y, rest), run=run).evaluate(_rows(X, y, tried))
         if retrained or scores is None:
-            model.fit(*model.answered(data), run=run)
+            model.fit(*whole, run=run)
+        if channels is not None:
+            model.reorder_channels(np.argsort(channels))
         model.layout_ = data.layout
     return Trial(scores, bool(retrained))
 
@@ -62,6 +69,15 @@ def held_out(
             own.to_numpy()[: min(math.ceil(share * len(own) - 0.5 * (len(own) > 2)), len(own) - 1)]
         ] = True
     return held[groups]
+
+
+def _rows(X: Sequences, y: Any, rows: np.ndarray) -> tuple[Any, Any]:
+    return take(X, rows), y.take(rows) if isinstance(y, Ragged) else y[rows]
+
+
+def _by_name(names: list[str]) -> np.ndarray:
+    """The order that sorts the names, with x2 before x10."""
+    return np.array(sorted(range(len(names)), key=lambda i: (len(names[i]), names[i].casefold())))
 
 
 def _quantile_bins(y: np.ndarray) -> np.ndarray:
