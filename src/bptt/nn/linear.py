@@ -37,6 +37,7 @@ class Linear(Module):
         return self.forward(x)[0]
 
     def forward(self, x: Any, noise: Noise | None = None) -> tuple[Array, Any]:
+        """The tape is x itself, so change neither it nor the weights before `backward`."""
         x = self._checked(x)
         z = self.affine()(x.reshape(-1, self.input_size))
         return z.reshape(*x.shape[:-1], self.output_size), x
