@@ -62,6 +62,7 @@ def train_text(
         if model.history_.validation:
             best = min(model.history_.validation)
             say(f"Held-out loss: {best:.3f} nats a {model.unit} (perplexity {math.exp(best):.2f})")
+        note(f"It writes:\n\n{model.sample(length=200 if model.unit == 'char' else 40, seed=0)}\n")
         note(f"Next: bptt sample {shlex.quote(str(running.out))}")
 
 

@@ -63,7 +63,7 @@ def first_cell(column: pd.Series, where: Any) -> str:
 
 def require_filled(column: pd.Series, what: str) -> None:
     """Refuse a column with an empty cell; `what` is the thing each row needs, such as "an id"."""
-    empty = (column.isna() | column.isin([""])).to_numpy()
+    empty = (column.isna() | (column.dtype.kind == "O" and column.isin([""]))).to_numpy()
     if empty.any():
         raise ValueError(
             f"{first_cell(column, empty)}, but every row needs {what}. "
