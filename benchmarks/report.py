@@ -30,7 +30,7 @@ def summary(results):
     ]
     for suite, found in results.items():
         ratios = [result.ratio for result in found]
-        figures = f"**{geometric_mean(ratios):.1f}x**", f"{min(ratios):.2f}x"
+        figures = f"**{geometric_mean(ratios):.2f}x**", f"{min(ratios):.2f}x"
         lines.append(row(suite.title, suite.peer, str(len(found)), *figures, suite.goal))
     return "\n".join(lines)
 

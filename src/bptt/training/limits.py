@@ -1,6 +1,5 @@
 """Refuse work that cannot fit in memory before it starts."""
 
-
 from bptt.engines.host_memory import check_memory
 from bptt.engines.threads import get_threads
 from bptt.gradients import Network

@@ -11,10 +11,10 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from bptt.engines.cpu.functions import exp
-from bptt.engines.cpu.target import LINE_BYTES, PANEL_BYTES, TILE_ROWS, TILE_VECTORS, VECTOR_BYTES
+from bptt.engines.cpu.target import LINE_BYTES, TILE_ROWS, TILE_VECTORS, VECTOR_BYTES
 from bptt.engines.cpu.vectors import INT, INT32, Vector, Vectors, call
 
-SUMS_IN_FLIGHT = 8  # Two multiply-add units, each four cycles deep.
+SUMS_IN_FLIGHT = 16  # Twice what two multiply-add units, four cycles deep, can hold.
 
 
 class View(NamedTuple):
@@ -173,13 +173,14 @@ def _tile_of_size(
         if j * VECTOR_BYTES % LINE_BYTES == 0:
             ahead = place(c.data, c.strides[0], i, j)
             call(b, "llvm.prefetch.p0", ir.VoidType(), ahead, INT32(1), INT32(3), INT32(1))
-    # A small tile would wait on its own sums, so it keeps several sets, for alternate k.
-    count = min(4, -(-SUMS_IN_FLIGHT // len(cells)))
+    # A small tile would wait on its own sums, so it keeps several sets, a stretch of k each.
+    count = max(1, min(4, SUMS_IN_FLIGHT // len(cells)))
     sets = [{cell: Total(v(0.0)) for cell in cells} for _ in range(count)]
-    whole = b.sub(depth, b.urem(depth, INT(count)))
-    with cgutils.for_range_slice(b, INT(0), whole, INT(count)) as (k, _):
+    each = b.udiv(depth, INT(count))
+    whole = b.mul(each, INT(count))
+    with cgutils.for_range(b, each) as loop:
         for i, sums in enumerate(sets):
-            multiply(sums, b.add(k, INT(i)))
+            multiply(sums, b.add(loop.index, b.mul(each, INT(i))))
     if count > 1:
         with cgutils.for_range_slice(b, whole, depth, INT(1)) as (k, _):
             multiply(sets[0], k)
@@ -202,18 +203,18 @@ def _tile_of_size(
 
 
 @intrinsic
-def as_panels(typing: Any, matrix: Any) -> Any:
+def as_panels(typing: Any, matrix: Any, panel_width: Any) -> Any:
     """View a matrix with padded rows as (panel, row, column), the form that products take."""
     panels = types.Array(matrix.dtype, 3, "A")
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
         source = context.make_array(matrix)(context, b, arguments[0])
         rows, columns = cgutils.unpack_tuple(b, source.shape)
-        width = INT(PANEL_BYTES * 8 // matrix.dtype.bitwidth)
+        width = arguments[1]
         shape = [b.udiv(b.add(columns, b.sub(width, INT(1))), width), rows, width]
-        strides = [INT(PANEL_BYTES), *cgutils.unpack_tuple(b, source.strides)]
+        strides = [b.mul(width, source.itemsize), *cgutils.unpack_tuple(b, source.strides)]
         view = context.make_array(panels)(context, b)
         populate_array(view, source.data, shape, strides, source.itemsize, meminfo=None)
         return view._getvalue()
 
-    return panels(matrix), emit
+    return panels(matrix, types.int64), emit

@@ -12,8 +12,8 @@ from numba import types
 from bptt.engines.cpu.atomics import address_of
 from bptt.engines.cpu.compiling import helper
 from bptt.engines.cpu.handover import share_out
-from bptt.engines.cpu.primitives import clear, copy, tile, transpose_square
-from bptt.engines.cpu.target import PANEL_BYTES, TILE_ROWS, VECTOR_BYTES
+from bptt.engines.cpu.primitives import as_panels, clear, copy, tile, transpose_square
+from bptt.engines.cpu.target import TILE_ROWS, TILE_VECTORS, VECTOR_BYTES
 from bptt.engines.cpu.threads import WORTH_SHARING, kernel
 
 # A block of the left-hand side of this size stays in the second-level cache while panels pass.
@@ -32,6 +32,13 @@ def even_size(count: int, most: int) -> int:
     """The size of equal pieces of `count` things, none larger than `most`."""
     pieces = max(1, (count + most - 1) // most)
     return max(1, (count + pieces - 1) // pieces)
+
+
+@helper
+def panel_width(columns: int, itemsize: int) -> int:
+    """Panels share the vectors evenly: a last one that was mostly padding would be slow to read."""
+    lanes = VECTOR_BYTES // itemsize
+    return lanes * even_size((columns + lanes - 1) // lanes, TILE_VECTORS)
 
 
 @helper
@@ -89,6 +96,12 @@ def multiply(team: Any, c: Any, a: Any, w: Any, accumulate: int, turn: int) -> N
 
 
 @helper
+def add_outer(team: Any, total: Any, a: Any, d: Any) -> None:
+    """total += a.T @ d, reading `d` where it lies. Its rows are padded to whole vectors."""
+    multiply(team, total, a.T, as_panels(d, panel_width(d.shape[1], d.itemsize)), 1, 0)
+
+
+@helper
 def transpose(target: Any, source: Any) -> None:
     lanes = VECTOR_BYTES // target.itemsize
     rows, columns = target.shape
@@ -130,5 +143,5 @@ def pack(job: Any, part: int, parts: int) -> None:
 
 
 def packed_shape(rows: int, columns: int, dtype: np.dtype) -> tuple[int, int, int]:
-    width = PANEL_BYTES // dtype.itemsize
+    width = panel_width(columns, dtype.itemsize)
     return -(-columns // width), 1 + rows, width

@@ -14,8 +14,8 @@ from typing import Any
 from numba import types
 
 from bptt.engines.cpu.compiling import helper
-from bptt.engines.cpu.primitives import add, as_panels, clear, copy
-from bptt.engines.cpu.products import even_size, multiply, pack_part, span, transpose
+from bptt.engines.cpu.primitives import add, clear, copy
+from bptt.engines.cpu.products import add_outer, even_size, multiply, pack_part, span, transpose
 from bptt.engines.cpu.programs import run_rows
 from bptt.engines.cpu.threads import kernel
 
@@ -200,11 +200,9 @@ def backward(job: Any, part: int, parts: int) -> None:
                     if starts_afresh(resets, order[r], step, lengths[r], reverse):
                         clear(carried[r])
 
-            ones_and_h = previous[free:, ONE : ONE + 1 + hidden]
-            multiply(team, dw, ones_and_h.T, as_panels(d_hidden[free:]), 1, 0)
+            add_outer(team, dw, previous[free:, ONE : ONE + 1 + hidden], d_hidden[free:])
             if not len(ids):
-                ones_and_x = tape[line:chunk_line, x_at - 1 :]
-                multiply(team, du, ones_and_x.T, as_panels(d_input[free:]), 1, 0)
+                add_outer(team, du, tape[line:chunk_line, x_at - 1 :], d_input[free:])
                 multiply(team, dx_chunk[free:], d_input[free:], u, 0, 0)
             for done in range(step, chunk_end):
                 live = running(lengths, done, live)

@@ -14,6 +14,5 @@ VECTOR_BYTES = 64 if "+avx512f" in _present else 32 if "+avx" in _present else 1
 _registers = 32 if VECTOR_BYTES == 64 or not binding.get_process_triple().startswith("x86") else 16
 TILE_ROWS = 6
 TILE_VECTORS = _registers // 8
-PANEL_BYTES = TILE_VECTORS * VECTOR_BYTES
 
 LINE_BYTES = 64
