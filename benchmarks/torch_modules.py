@@ -7,7 +7,7 @@ from torch import nn
 
 import bptt.torch
 from benchmarks.shapes import all_shapes
-from benchmarks.timing import check, geometric_mean, race
+from benchmarks.timing import check, race
 
 
 class Model(nn.Module):
@@ -37,11 +37,3 @@ def case(cell, batch, steps, inputs, hidden):
 
 def cases(seed):
     return (case(cell, *shape) for cell in ("RNN", "GRU", "LSTM") for shape in all_shapes(seed))
-
-
-if __name__ == "__main__":
-    ratios = []
-    for result in cases(seed=0):
-        ratios.append(result.ratio)
-        print(f"{result.case:28}{result.ours * 1e3:9.2f} ms{result.ratio:7.2f}x", flush=True)
-    print(f"geometric mean {geometric_mean(ratios):.2f}x, worst {min(ratios):.2f}x")

@@ -26,14 +26,15 @@ IN_USE, SEATS, YIELD, OPENMP, OPENMP_ENTRY = range(5)  # Row 0. The last three a
 STATUS, TASK, ARGUMENTS, PARTS = range(4)
 IDLE, POSTED, RUNNING = range(3)
 
-SPINS_BEFORE_YIELD = 256
+# A thread that yields may lose its core for milliseconds. That matters little in an idle worker.
+WORKER_SPINS_BEFORE_YIELD, CALLER_SPINS_BEFORE_YIELD = 256, 8192
 SPINS_BEFORE_SLEEP = 32_768  # About half a millisecond: longer than Python takes between kernels.
 
 
 @helper
-def wait_a_moment(board: Any, spins: int) -> None:
+def wait_a_moment(board: Any, spins: int, most: int) -> None:
     pause()
-    if spins % SPINS_BEFORE_YIELD == 0:  # The thread that we wait for may need this very core.
+    if spins % most == 0:  # The thread that we wait for may need this very core.
         call_address(board[0, YIELD], (0,))
 
 
@@ -65,7 +66,7 @@ def share_out(board: Any, task: int, arguments: int, parts: int) -> None:
         spins = 0
         while peek(board[part], STATUS) != IDLE:
             spins += 1
-            wait_a_moment(board, spins)
+            wait_a_moment(board, spins, CALLER_SPINS_BEFORE_YIELD)
 
 
 @helper
@@ -83,7 +84,7 @@ def work(board: Any, part: int, patience: int) -> None:
     while idle <= patience:
         if not try_part(board, part):
             spins += 1
-            wait_a_moment(board, spins)
+            wait_a_moment(board, spins, WORKER_SPINS_BEFORE_YIELD)
         idle = 0 if peek(board[0], IN_USE) else idle + 1
 
 

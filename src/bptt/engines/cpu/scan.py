@@ -29,6 +29,14 @@ def contiguous_rows(array: np.ndarray) -> np.ndarray:
     return array if array.strides[-1] == array.itemsize else np.ascontiguousarray(array)
 
 
+def room_like(given: np.ndarray, batch: int, width: int) -> np.ndarray:
+    """(batch, time, width). If `given` lies time-major, as PyTorch's sequences do, so does this."""
+    time, (row_stride, step_stride, _) = given.shape[1], given.strides
+    if 0 < row_stride < step_stride:
+        return memory.empty((time, batch, width), given.dtype).swapaxes(0, 1)
+    return memory.empty((batch, time, width), given.dtype)
+
+
 class CpuScan(Scan):
     def __init__(self, cell: Cell, directions: Sequence[Weights], backward: bool) -> None:
         u, w = directions[0][:2]
@@ -57,7 +65,7 @@ class CpuScan(Scan):
             columns = layout.kept + 1 + inputs
             room = layout.directions, batch * (time + 1), memory.padded(columns, dtype)
             lines = memory.empty(room, dtype)[:, :, :columns]
-        y = memory.empty((batch, time, layout.directions * layout.hidden), dtype)
+        y = room_like(x, batch, layout.directions * layout.hidden)
         program = layout.taping_program if keep else layout.inference_program
         scratch = memory.workspace.arrays(plan.forward_scratch)
         arrays = *self.packed[:2], state, contiguous_rows(x), y, lines, scratch
@@ -68,10 +76,10 @@ class CpuScan(Scan):
         return y, Tape(lines, plan, marks, shape) if keep else None
 
     def backward(self, tape: Any, dy: Array, d_state: Array) -> tuple[list[Weights], Array]:
-        layout, (lines, plan, marks, (batch, time, inputs)) = self.layout, tape
+        layout, (lines, plan, marks, (batch, _, inputs)) = self.layout, tape
         dtype, directions, program = layout.dtype, layout.directions, layout.backward_program
         scratch = memory.workspace.arrays(plan.backward_scratch)
-        dx = memory.empty((directions * batch, time, inputs), dtype)
+        dx = room_like(dy, directions * batch, inputs)
         arrays = *self.packed[2:], d_state, dx, contiguous_rows(dy), lines, scratch
         for call in reversed(plan.calls):
             scan_kernels.backward(
