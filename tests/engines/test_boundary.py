@@ -161,3 +161,12 @@ def test_an_embedding_cannot_be_tied_to_a_weight_of_another_shape():
 def test_what_fixes_the_kernels_addresses_cannot_be_assigned(name):
     with pytest.raises(AttributeError, match=f"{name} is fixed"):
         setattr(bptt.GRU(3, 4), name, 4000)
+
+
+@given(rows=st.integers(3, 400), inputs=st.integers(1, 40), outputs=st.integers(1, 150))
+def test_a_rows_bits_do_not_depend_on_its_place_in_the_batch(rows, inputs, outputs):
+    linear, x = (
+        bptt.Linear(inputs, outputs, seed=0),
+        np.random.default_rng(0).random((rows, inputs)),
+    )
+    np.testing.assert_array_equal(linear(x[::-1])[::-1], linear(x))

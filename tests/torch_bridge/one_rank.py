@@ -1,5 +1,6 @@
 """One of two DistributedDataParallel processes: it takes half the rows, and saves its gradients."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -16,4 +17,5 @@ for _ in range(2):  # The buckets are rebuilt after the first pass.
     model.zero_grad()
     model(torch.load(folder / "x").chunk(2, 1)[rank])[0].square().mean().backward()
 torch.save((layer.state_dict(), [weight.grad for weight in layer.parameters()]), folder / str(rank))
-distributed.destroy_process_group()
+distributed.barrier()
+os._exit(0)  # Gloo's threads can abort an interpreter that is shutting down.

@@ -174,7 +174,8 @@ def _tile_of_size(
             ahead = place(c.data, c.strides[0], i, j)
             call(b, "llvm.prefetch.p0", ir.VoidType(), ahead, INT32(1), INT32(3), INT32(1))
     # A small tile would wait on its own sums, so it keeps several sets, a stretch of k each.
-    count = max(1, min(4, SUMS_IN_FLIGHT // len(cells)))
+    # Taller ones all sum in one order, so that a row's bits do not depend on its place in a batch.
+    count = min(4, SUMS_IN_FLIGHT // len(cells)) if down < 3 else 2 if across == 1 else 1
     sets = [{cell: Total(v(0.0)) for cell in cells} for _ in range(count)]
     each = b.udiv(depth, INT(count))
     whole = b.mul(each, INT(count))

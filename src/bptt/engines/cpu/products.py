@@ -71,8 +71,9 @@ def product(job: Any, part: int, parts: int) -> None:
     if depth > BLOCK_DEPTH and rows > TILE_ROWS:
         step = even_size(depth, BLOCK_DEPTH)
         blocks = (depth + step - 1) // step
-    for top in range(first_row, last_row, BLOCK_ROWS):
-        bottom = min(top + BLOCK_ROWS, last_row)
+    height = even_size(last_row - first_row, BLOCK_ROWS) if rows > BLOCK_ROWS else BLOCK_ROWS
+    for top in range(first_row, last_row, height):
+        bottom = min(top + height, last_row)
         for block in range(blocks):
             k = step * (blocks - 1 - block if backward else block)
             for done in range(last_panel - first_panel):
