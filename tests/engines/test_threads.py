@@ -92,7 +92,7 @@ def test_memory_stays_flat_over_varying_shapes():
     peak_of_steps(50)
     memory._idle.clear()
     tracemalloc.start()
-    early, late = peak_of_steps(1000), peak_of_steps(3000)
+    early, late = peak_of_steps(2000), peak_of_steps(8000)
     tracemalloc.stop()
     assert late < 1.25 * early
 
