@@ -97,6 +97,11 @@ class Job(ABC):
         return job
 
 
+def setting_or(settings: dict[str, Any], name: str, default: Any) -> Any:
+    """The user's setting, or the job's own choice where that was left as None."""
+    return default if settings[name] is None else settings[name]
+
+
 def job_class(kind: str) -> Any:
     module, name = JOBS[kind]
     return getattr(import_module(module), name)

@@ -91,7 +91,7 @@ class LanguageModel(Job):
                 net,
                 streams.Streams(ids, recipe.batch, recipe.truncate, self.engine),
                 recipe.steps,
-                AdamW(net, rate, betas=(0.9, 0.99), decay=recipe.decay, clip=1.0),
+                AdamW(net, rate, betas=(0.9, 0.99), decay=0.1, clip=1.0),
                 carry=True,
                 validate=(lambda net: _mean_loss(net, held, vocabulary)) if held else None,
                 validations=min(20, 1 + recipe.steps // 40),

@@ -42,7 +42,6 @@ class MpiRanks(Ranks):
         self.world = self.mpi.COMM_WORLD
         self.rank, self.size = self.world.rank, self.world.size
         host = self.world.Split_type(self.mpi.COMM_TYPE_SHARED)
-        self.place_on_host = host.rank
         own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         rivals = sum(bool(own & other) for other in host.allgather(own))  # 1 if bound apart.
         set_threads(threads or max(1, available_cores() // rivals))

@@ -8,6 +8,7 @@ from bptt.data.frequency import Frequency
 from bptt.data.windows import Panel
 from bptt.jobs.forecast.model import Shape, View
 from bptt.jobs.forecast.seasons import find_season
+from bptt.jobs.job import setting_or
 from bptt.nn import checks
 
 LONGEST_LOOKBACK = 1024
@@ -66,7 +67,7 @@ def choose_shape(
         channels,
         panel.calendar.shape[1],
         settings["cell"],
-        checks.whole_number("hidden", _given(settings, "hidden", HIDDEN)),
+        checks.whole_number("hidden", setting_or(settings, "hidden", HIDDEN)),
         checks.whole_number("layers", settings["layers"]),
         views,
     )
@@ -75,16 +76,12 @@ def choose_shape(
 def choose_recipe(settings: dict[str, Any], panel: Panel) -> Recipe:
     steps = min(MOST_STEPS, 50 + int(panel.known.sum()) // 8)  # More would learn a few by heart.
     return Recipe(
-        checks.whole_number("steps", _given(settings, "steps", steps)),
-        checks.whole_number("batch", _given(settings, "batch", BATCH)),
-        checks.positive("rate", _given(settings, "rate", RATE)),
-        checks.fraction("dropout", _given(settings, "dropout", DROPOUT)),
+        checks.whole_number("steps", setting_or(settings, "steps", steps)),
+        checks.whole_number("batch", setting_or(settings, "batch", BATCH)),
+        checks.positive("rate", setting_or(settings, "rate", RATE)),
+        checks.fraction("dropout", setting_or(settings, "dropout", DROPOUT)),
     )
 
 
 def _patch(lookback: int) -> int:
     return max(1, round(lookback / PATCHES))
-
-
-def _given(settings: dict[str, Any], name: str, default: Any) -> Any:
-    return default if settings[name] is None else settings[name]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bptt.jobs.job import setting_or
 from bptt.jobs.sequences.signals import GROUP
 from bptt.nn import Noise, checks
 
@@ -64,7 +65,7 @@ def choose_recipe(settings: dict[str, Any], job: str, form: str, lengths: np.nda
     count = min(len(views), max(2, round(6 / size**0.25)))  # Long training needs less averaging.
     defaults = {"members": count, "batch": batch, "steps": steps}
     count, batch, steps = (
-        checks.whole_number(name, default if settings[name] is None else settings[name])
+        checks.whole_number(name, setting_or(settings, name, default))
         for name, default in defaults.items()
     )
     if form == "numbers":  # More data needs less disturbing.
