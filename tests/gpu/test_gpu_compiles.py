@@ -10,8 +10,8 @@ from processes import run
 pytest.importorskip("triton")
 
 CASES = {  # Each design and each type is met once, and the two passes with lengths and resets.
-    "80": {"gru,bfloat16,8,300,ragged": "held", "adam": None},
-    "90": {"lstm,float16,8,20,ragged": "row", "relu,float32,8,2100": "stream"},
+    "80": {"gru,bfloat16,8,300,ragged": "held", "adam": None, "uniform": None},
+    "90": {"lstm,float16,3,20,ragged,both": "row", "relu,float32,8,2100": "stream"},
 }
 
 
@@ -23,6 +23,7 @@ def test_kernels_compile_and_fit(architecture):
     kernels = [json.loads(line) for line in done.stdout.splitlines()]
     assert {kernel["case"]: kernel["design"] for kernel in kernels} == cases
     assert {"forward_kernel", "backward_kernel"} <= {kernel["kernel"] for kernel in kernels}
+    assert all(kernel["direct"] for kernel in kernels[len(kernels) // 2 :])
     for kernel in kernels:
-        assert kernel["machine code"] and kernel["fits"], kernel
+        assert kernel["machine code"] and kernel["as Triton would"], kernel
         assert kernel["tensor cores"] == (kernel["design"] is not None), kernel

@@ -13,7 +13,9 @@ from bptt.engines import get_engine
 
 pytest.importorskip("triton")
 
-from bptt.engines.gpu import launching, plans
+from interleaving import interleave
+
+from bptt.engines.gpu import plans, sweep
 from bptt.engines.gpu.card import H100, INTERPRETED, Card, wants_exact
 from bptt.engines.gpu.plans import Plan
 
@@ -81,8 +83,20 @@ PLANS = {  # With 20 units. Several programs take a launch a step in the interpr
 def test_each_design_with_lengths_and_resets(monkeypatch, design, kind, hidden):
     monkeypatch.setattr(plans, "choose", lambda *_: PLANS[design])
     if design == "held by one program":  # A card so small that groups of rows take turns.
-        monkeypatch.setattr(launching, "card_of", lambda _: Card(1, 0))
+        monkeypatch.setattr(sweep, "card_of", lambda _: Card(1, 0))
     compare(kind, 3, 3, 5, hidden)
+
+
+@pytest.mark.parametrize(("design", "kind"), [("held", "lstm"), ("stream", "gru")])
+@pytest.mark.parametrize("time", [1, 3])
+@pytest.mark.skipif(not INTERPRETED, reason="a card runs them together by itself")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Of values that are discarded.
+def test_programs_that_run_together_meet_at_their_barriers(monkeypatch, design, kind, time):
+    """Two programs share each group's units. Two groups run at once, and a third after them."""
+    monkeypatch.setattr(plans, "choose", lambda *_: PLANS[design]._replace(rows=2))
+    monkeypatch.setattr(sweep, "card_of", lambda _: Card(5, 0))
+    interleave(monkeypatch, 5)
+    compare(kind, 5, time, 5, 20)
 
 
 @pytest.mark.parametrize(("ragged", "resets"), [(True, True), (False, True), (False, False)])
@@ -166,6 +180,17 @@ def test_every_primitive_is_rendered_as_numpy_computes_it(pairs):
     engine.update(every_primitive, arrays, [3])
     for got, expected in zip(arrays, every_primitive(a, b, a, b, 3), strict=True):
         np.testing.assert_allclose(engine.to_numpy(got), expected, rtol=1e-5, atol=1e-6)
+
+
+@settings(max_examples=10)
+@given(
+    stream=st.tuples(*[st.integers(0, 2**63 - 1)] * 3),
+    start=st.integers(0, 2**40),
+    shape=st.tuples(st.integers(0, 3), st.integers(1, 1500)),
+)
+def test_random_numbers_are_the_cpus_bit_for_bit(stream, start, shape):
+    got, expected = (get_engine(name).uniform(stream, start, shape) for name in ("gpu", "cpu"))
+    np.testing.assert_array_equal(get_engine("gpu").to_numpy(got), expected, strict=True)
 
 
 @pytest.fixture

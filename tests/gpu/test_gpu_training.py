@@ -17,7 +17,7 @@ pytest.importorskip("triton")
 
 from bptt.engines.gpu import plans
 from bptt.engines.gpu.card import INTERPRETED
-from bptt.torch import devices, passes
+from bptt.torch import passes
 
 DEVICE = "cpu" if INTERPRETED else "cuda"
 
@@ -155,7 +155,7 @@ def test_a_missing_card_is_named(monkeypatch):
 @pytest.mark.parametrize("batch_first", [False, True])
 def test_pytorch_modules_use_it_for_cuda_tensors(monkeypatch, batch_first):
     if INTERPRETED:
-        monkeypatch.setattr(passes, "device_of", lambda _: devices.GPU)
+        monkeypatch.setattr(passes, "_runner", lambda _: passes._on_gpu())
     judge = torch.nn.LSTM(3, 5, batch_first=batch_first, bias=batch_first, bidirectional=True)
     ours, found = bptt.torch.accelerate(copy.deepcopy(judge)).to(DEVICE), []
     for module, device in (ours, DEVICE), (judge, "cpu"):

@@ -217,9 +217,9 @@ def test_mistakes_are_named(message):
         MISTAKES[message](bptt.torch.LSTM(3, 4))
 
 
-def test_backward_keeps_to_the_shapes_of_its_forward_pass():
+def test_backward_refuses_other_shapes_than_those_of_its_forward_pass():
     layer, x = bptt.torch.GRU(3, 40, batch_first=True), torch.ones(20, 5, 3)
-    expected = torch.autograd.grad(layer(x)[0].sum(), layer.weight_hh_l0)
     y, _ = layer(x)
     x.data = torch.ones(1, 5, 3)  # Autograd does not notice this.
-    torch.testing.assert_close(torch.autograd.grad(y.sum(), layer.weight_hh_l0), expected)
+    with pytest.raises(ValueError, match=r"must be \(20, 5, 3\)"):
+        torch.autograd.grad(y.sum(), layer.weight_hh_l0)

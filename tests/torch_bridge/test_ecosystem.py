@@ -23,7 +23,7 @@ from torch.utils.checkpoint import checkpoint
 import bptt
 import bptt.torch
 from bptt.engines.cpu import threads
-from bptt.torch.devices import OPENMP
+from bptt.torch.on_cpu import OPENMP
 
 
 def gated_forward(pre, previous):
@@ -139,7 +139,7 @@ def test_own_cell_is_the_numpy_layer_and_starts_from_its_biases():
 
 def test_the_tape_lives_as_long_as_the_saved_tensors():
     y = bptt.torch.GRU(3, 4)(X)[0]
-    scan = weakref.ref(y.grad_fn.saved_tensors[0].untyped_storage().kept[0])
+    scan = weakref.ref(y.grad_fn.saved_tensors[0].untyped_storage().kept.tape[0])
     weight = y.grad_fn.saved_tensors[4]
     first = torch.autograd.grad(y.sum(), weight, retain_graph=True)
     assert scan() is not None

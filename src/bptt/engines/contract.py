@@ -3,6 +3,7 @@
 Engines trust their arguments: `bptt.nn` checks shapes, dtypes, lengths and token ids first.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -29,7 +30,8 @@ class Scan(ABC):
     It keeps a copy of the weights, in whatever layout suits it. Below, `state` and `d_state` are
     (states, directions, batch, hidden) and are *updated in place*; nothing else is written to.
     They are contiguous along their last two axes.
-    `lengths`, int64 (batch,), and `resets`, boolean (batch, time), are NumPy arrays or None.
+    `lengths`, int64 (batch,), and `resets`, boolean (batch, time), are NumPy arrays or None;
+    `resets` may also be the engine's own array.
     """
 
     @abstractmethod
@@ -63,6 +65,9 @@ class Engine(ABC):
 
         return get_engine, (self.name,)
 
+    def take_place(self, place: int) -> None:  # noqa: B027
+        """Where this process is number `place` on its host, keep out of the others' way."""
+
     def owns(self, values: Any) -> bool:
         """Whether `values` is an array of a kind that only this engine can read."""
         return False
@@ -88,6 +93,27 @@ class Engine(ABC):
     def stack(self, arrays: Sequence[Array]) -> Array:
         """A new contiguous array with these along its first axis."""
         return np.array(arrays)
+
+    def take(self, array: Array, rows: Array) -> Array:
+        """`array[rows]`, for whole numbers of any shape."""
+        return array.take(rows, axis=0)
+
+    def bounds(self, array: Array) -> list[int]:
+        """The least and the greatest of some whole numbers."""
+        return [int(array.min()), int(array.max())]
+
+    def uniform(self, stream: tuple[int, int, int], start: int, shape: tuple[int, ...]) -> Array:
+        """Multiples of 2^-16 from 0 to 1, as float32: those of a random `stream`, from `start` on.
+
+        A stream is named by three numbers below 2^63. Every engine gives the same bits, since
+        Philox computes any draw, which is 16 of these numbers, from its place alone.
+        """
+        (draw, skipped), size = divmod(start, 16), math.prod(shape)
+        source = np.random.Philox(
+            key=stream[0], counter=np.array([draw, *stream[1:], 0], np.uint64)
+        )
+        bits = source.random_raw(-(-(skipped + size) // 4)).view(np.uint16)[skipped:][:size]
+        return bits.reshape(shape) * np.float32(2**-16)
 
     def read_only(self, array: Array) -> Array:
         view = array.view()

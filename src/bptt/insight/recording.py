@@ -26,7 +26,9 @@ class Recording:
         self.batch = batch = net.checked(batch._replace(noise=None))
         rows, time = batch.x.shape[:2]
         self.lengths = np.full(rows, time) if batch.lengths is None else batch.lengths
-        self.resets = np.zeros((rows, time), bool) if batch.resets is None else batch.resets
+        self.resets = np.zeros((rows, time), bool)
+        if batch.resets is not None:
+            self.resets = to_numpy(batch.resets)
         self.real = np.arange(time) < self.lengths[:, None]
         if self.lengths.max(initial=0) < 2:
             raise ValueError(

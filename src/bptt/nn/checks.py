@@ -62,7 +62,7 @@ def indices(engine: Engine, name: str, values: Any, count: int) -> Array:
     if 0 not in values.shape:
         if not holds_integers(values):
             raise TypeError(f"{name} must hold whole numbers, not {values.dtype}.")
-        low, high = int(values.min()), int(values.max())
+        low, high = engine.bounds(values)
         if low < 0 or high >= count:
             wrong = low if low < 0 else high
             raise ValueError(f"{name} must be from 0 to {count - 1}, but one is {wrong}.")
@@ -83,14 +83,15 @@ def row_lengths(engine: Engine, lengths: Any, batch: int, time: int) -> np.ndarr
     return lengths.astype(np.int64)
 
 
-def reset_marks(engine: Engine, resets: Any, batch: int, time: int) -> np.ndarray | None:
+def reset_marks(engine: Engine, resets: Any, batch: int, time: int) -> Array | None:
+    """The engine's own array stays where it is, since no value in it can be wrong."""
     if resets is None:
         return None
-    resets = engine.to_numpy(resets)
+    resets = resets if engine.owns(resets) else np.asarray(resets)
     if resets.shape != (batch, time):
         raise ValueError(
-            f"resets must have shape (batch, time) = {(batch, time)}, not {resets.shape}."
+            f"resets must have shape (batch, time) = {(batch, time)}, not {tuple(resets.shape)}."
         )
-    if resets.dtype != bool:
+    if resets.dtype not in (np.bool_, engine.xp.bool):
         raise TypeError(f"resets must be boolean, not {resets.dtype}. Pass resets.astype(bool).")
     return resets

@@ -1,11 +1,12 @@
 """Dropout. A mask is applied by multiplying, so the backward pass multiplies by the same mask."""
 
+import math
 import zlib
 from typing import NamedTuple
 
 import numpy as np
 
-from bptt.engines import Array
+from bptt.engines import Array, Engine
 from bptt.nn.module import Module
 
 
@@ -24,15 +25,15 @@ class Noise(NamedTuple):
     def generator(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.update, zlib.crc32(purpose.encode())])
 
-    def uniform(self, purpose: str, shape: tuple[int, ...]) -> np.ndarray:
-        """Numbers from 0 to 1. The first axis is the batch."""
-        whole = (self.first_row + shape[0], *shape[1:])
-        return self.generator(purpose).random(whole, np.float32)[self.first_row :]
+    def uniform(self, engine: Engine, purpose: str, shape: tuple[int, ...]) -> Array:
+        """Numbers from 0 to 1, drawn where the engine's arrays are. The first axis is the batch."""
+        stream = int(self.seed) % 2**63, int(self.update), zlib.crc32(purpose.encode())
+        return engine.uniform(stream, self.first_row * math.prod(shape[1:]), shape)
 
 
 def mask(module: Module, noise: Noise, purpose: str, shape: tuple[int, ...], rate: float) -> Array:
     """Zero with probability `rate`, and elsewhere 1 / (1 - rate), which keeps the mean."""
-    kept = noise.uniform(purpose, shape) >= rate
+    kept = noise.uniform(module.engine, purpose, shape) >= rate
     return module.engine.asarray(kept, module.dtype) * (1 / (1 - rate))
 
 

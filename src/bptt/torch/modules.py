@@ -60,7 +60,7 @@ class Stack(nn.RNNBase):
         self, x: Tensor, state: list[Tensor], lengths: Any, resets: Any, batch_first: bool
     ) -> tuple[Tensor, list[Tensor]]:
         directions, layers = 2 if self.bidirectional else 1, self.num_layers
-        self._check_state(state, (layers * directions, x.shape[0 if batch_first else 1]))
+        self._check_state(state, (x.shape[0 if batch_first else 1],))
         # By name, as parametrizations and weight_norm compute a weight when it is read.
         weights = [getattr(self, name) for name in self._flat_weights_names]
         working, returned = _dtypes(x, state, weights[0].dtype)
@@ -68,13 +68,13 @@ class Stack(nn.RNNBase):
         keep = torch.is_grad_enabled() and any(t.requires_grad for t in (*weights, x, *state))
         settings = lengths, resets, self.mode, directions, batch_first, keep
         if layers == 1:
-            x, *last, _ = operators.scan(x, state, weights, *settings)
+            x, *last, _ = operators.run(x, state, weights, *settings)
         else:
             lasts, each = [], len(weights) // layers
             for i in range(layers):
                 x = nn.functional.dropout(x, self.dropout, self.training) if i else x
                 own = [part[i * directions : (i + 1) * directions] for part in state]
-                x, *last, _ = operators.scan(x, own, weights[i * each : (i + 1) * each], *settings)
+                x, *last, _ = operators.run(x, own, weights[i * each : (i + 1) * each], *settings)
                 lasts.append(last)
             last = [torch.cat(parts) for parts in zip(*lasts, strict=True)]
         x, *last = _cast([x, *last], returned)
@@ -84,7 +84,7 @@ class Stack(nn.RNNBase):
         self, x: Tensor, state: list[Tensor], lengths: Any, resets: Any
     ) -> tuple[Tensor, list[Tensor]]:
         """Unbatched input, as a batch of one."""
-        self._check_state(state, (self.num_layers * (2 if self.bidirectional else 1),))
+        self._check_state(state, ())
         lengths = None if lengths is None else lengths.reshape(-1)
         y, last = self._run(x[None], [part[:, None] for part in state], lengths, resets, True)
         return y.squeeze(0), [part.squeeze(1) for part in last]
@@ -92,16 +92,17 @@ class Stack(nn.RNNBase):
     def _run_packed(
         self, packed: PackedSequence, state: list[Tensor]
     ) -> tuple[PackedSequence, list[Tensor]]:
-        """Each row goes back to its first place, padded. The engines skip the padding."""
-        data, sizes, order, _ = packed
+        """Padded, in the packed order of the rows, which only the host's `sizes` describe."""
+        data, sizes, order, back = packed
         self._check_input(data, (2,))
         batch, time = int(sizes[0]), len(sizes)
-        steps, ranks = (torch.arange(batch, device="cpu") < sizes[:, None]).nonzero().unbind(1)
-        rows = ranks if order is None else order.cpu()[ranks]
-        places = (rows * time + steps).to(data.device)
-        x = data.new_zeros(batch * time, self.input_size).index_copy_(0, places, data)
-        y, last = self._run(x.view(batch, time, -1), state, rows.bincount(), None, True)
-        return PackedSequence(y.flatten(0, 1).index_select(0, places), *packed[1:]), last
+        self._check_state(state, (batch,))
+        real = torch.arange(batch, device="cpu") < sizes[:, None]
+        places = real.view(-1).nonzero()[:, 0].to(data.device, non_blocking=True)
+        x = data.new_zeros(time * batch, self.input_size).index_copy_(0, places, data)
+        y, last = self._run(x.view(time, batch, -1), _rows(state, order), real.sum(0), None, False)
+        y = y.flatten(0, 1).index_select(0, places)
+        return PackedSequence(y, *packed[1:]), _rows(last, back)
 
     def _state_parts(self, hx: Any) -> list[Tensor]:
         if hx is None:
@@ -123,13 +124,14 @@ class Stack(nn.RNNBase):
                 f"{size}, not {tuple(x.shape)}."
             )
 
-    def _check_state(self, state: list[Tensor], leading: tuple[int, ...]) -> None:
+    def _check_state(self, state: list[Tensor], batch: tuple[int, ...]) -> None:
+        """`batch` is empty for unbatched input."""
         for part in state:
-            if part.shape != (*leading, self.hidden_size):
-                axes = "layers * directions, batch" if leading[1:] else "layers * directions"
+            shape = self.num_layers * (2 if self.bidirectional else 1), *batch, self.hidden_size
+            if part.shape != shape:
+                axes = "layers * directions, batch" if batch else "layers * directions"
                 raise ValueError(
-                    f"hx must have shape ({axes}, hidden) = {(*leading, self.hidden_size)}, "
-                    f"not {tuple(part.shape)}."
+                    f"hx must have shape ({axes}, hidden) = {shape}, not {tuple(part.shape)}."
                 )
 
     def _checked_resets(self, resets: Any, x: Tensor) -> Tensor:
@@ -155,6 +157,10 @@ def _dtypes(x: Tensor, state: list[Tensor], own: torch.dtype) -> tuple[torch.dty
     elif x.is_cuda and torch.is_autocast_enabled("cuda"):
         own = torch.get_autocast_dtype("cuda")
     return torch.float32 if x.is_cpu and own.itemsize < 4 else own, own
+
+
+def _rows(state: list[Tensor], order: Tensor | None) -> list[Tensor]:
+    return state if order is None else [part.index_select(1, order) for part in state]
 
 
 def _cast(tensors: list[Tensor], dtype: torch.dtype) -> list[Tensor]:

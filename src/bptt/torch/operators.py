@@ -1,7 +1,8 @@
 """The operators `bptt::scan` and `bptt::scan_backward`, and their place in autograd.
 
 To `torch.compile` each is one opaque node, however many steps it runs. Autograd is registered by
-hand, since `register_autograd` walks trees of arguments for longer than a small layer runs.
+hand, since `register_autograd` walks trees of arguments for longer than a small layer runs. For
+the same reason an ordinary eager call, which nothing traces, goes round PyTorch's dispatcher.
 """
 
 from typing import Any, NoReturn
@@ -17,12 +18,40 @@ LAYER = (
     "int directions, bool batch_first"
 )
 _library = torch.library.Library("bptt", "DEF")
-_library.define(f"scan({LAYER}, bool keep) -> Tensor[]", tags=torch.Tag.pt2_compliant_tag)
+# The compiler's own CUDA graphs would reuse the memory of a tape, which they cannot see.
+TAGS = torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe
+_library.define(f"scan({LAYER}, bool keep) -> Tensor[]", tags=TAGS)
 _library.define(
-    f"scan_backward(Tensor?[] d_outputs, Tensor ticket, {LAYER}) -> Tensor[]",
-    tags=torch.Tag.pt2_compliant_tag,
+    f"scan_backward(Tensor?[] d_outputs, Tensor ticket, {LAYER}) -> Tensor[]", tags=TAGS
 )
 scan, scan_backward = torch.ops.bptt.scan.default, torch.ops.bptt.scan_backward.default
+
+
+PLAIN = {Tensor, torch.nn.Parameter}
+
+
+def run(x: Tensor, state: list, weights: list, *settings: Any) -> list[Tensor]:
+    """`scan`, by the shortest way."""
+    if _traced(x, *state, *weights):
+        return scan(x, state, weights, *settings)
+    return _differentiable_scan(x, state, weights, *settings)
+
+
+def _traced(*tensors: Tensor) -> bool:
+    """Whether a compiler, a mode or a subclass of tensor wants to see the operator."""
+    return (
+        torch.compiler.is_compiling()
+        or not PLAIN.issuperset(map(type, tensors))
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._is_torch_function_mode_enabled()
+        or torch._C._is_tracing()
+    )
+
+
+def _below_autograd(x: Tensor, state: Any, weights: Any, *settings: Any) -> list[Tensor]:
+    with torch._C._AutoDispatchBelowAutograd():
+        function = scan if _traced(x, *state, *weights) else passes.forward
+        return function(x, state, weights, *settings)
 
 
 def refuse(what: str) -> NoReturn:
@@ -40,8 +69,7 @@ def _watched() -> bool:
 class Forward(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, settings: tuple, states: int, x: Tensor, *rest: Tensor) -> tuple:
-        with torch._C._AutoDispatchBelowAutograd():
-            outputs = scan(x, rest[:states], rest[states:], *settings)
+        outputs = _below_autograd(x, rest[:states], rest[states:], *settings)
         ctx.save_for_backward(outputs[-1], *settings[:2], x, *rest)
         ctx.set_materialize_grads(False)
         ctx.states, ctx.settings = states, settings[2:-1]
@@ -52,7 +80,8 @@ class Forward(torch.autograd.Function):
         ticket, lengths, resets, x, *rest = ctx.saved_tensors
         layer = x, rest[: ctx.states], rest[ctx.states :], lengths, resets, *ctx.settings
         with torch._C._AutoDispatchBelowAutograd():
-            grads = scan_backward(d_outputs[:-1], ticket, *layer)
+            function: Any = scan_backward if _traced(ticket, x, *rest) else passes.backward
+            grads = function(d_outputs[:-1], ticket, *layer)
         if _watched():
             grads = FirstDerivative.apply(grads, x, *rest, *d_outputs)
         return None, None, *grads
@@ -79,8 +108,7 @@ class FirstDerivative(torch.autograd.Function):
 def _differentiable_scan(x: Tensor, state: list, weights: list, *settings: Any) -> list[Tensor]:
     if _watched():
         return list(Forward.apply(settings, len(state), x, *state, *weights))
-    with torch._C._AutoDispatchBelowAutograd():
-        return scan(x, state, weights, *settings)
+    return _below_autograd(x, state, weights, *settings)
 
 
 def _scan_shapes(x: Tensor, state: list, weights: list, *settings: Any) -> list[Tensor]:

@@ -13,6 +13,7 @@ INTERPRETED = bool(triton.knobs.runtime.interpret)  # TRITON_INTERPRET=1, before
 class Card(NamedTuple):
     processors: int
     shared_bytes: int  # The most shared memory that one program may have.
+    serial: bool = False  # Whether programs run one after another, as they do in the interpreter.
 
 
 H100 = Card(132, 227 << 10)
@@ -22,7 +23,7 @@ H100 = Card(132, 227 << 10)
 def card_of(device: torch.device) -> Card:
     """The interpreter follows the plans of an H100."""
     if device.type != "cuda":
-        return H100
+        return H100._replace(serial=True)
     card: Any = torch.cuda.get_device_properties(device)
     if torch.version.hip or card.major < 8:
         raise ValueError(
@@ -49,6 +50,20 @@ def wants_exact(dtype: torch.dtype) -> bool:
     return dtype == torch.float32 and torch.backends.cuda.matmul.fp32_precision != "tf32"
 
 
+def on_card(tensor: torch.Tensor) -> bool:
+    return tensor.is_cuda or INTERPRETED
+
+
+def capturing() -> bool:
+    """Whether work is being recorded in a CUDA graph, and not run."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
 def upload(values: np.ndarray, device: torch.device) -> torch.Tensor:
     """A copy on the device. The host does not wait for the work that is queued before it."""
+    if capturing():  # A replay would read host memory that had long been freed.
+        raise ValueError(
+            "A CUDA graph cannot hold an array from the host. While one is captured, give every "
+            "argument as a CUDA tensor, `lengths` and `resets` too."
+        )
     return torch.from_numpy(np.array(values, order="C")).to(device, non_blocking=True)

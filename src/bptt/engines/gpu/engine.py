@@ -10,7 +10,7 @@ from torch import Tensor
 
 from bptt.cells import Cell
 from bptt.engines.contract import Engine, Scan, Weights
-from bptt.engines.gpu import launching
+from bptt.engines.gpu import elementwise
 from bptt.engines.gpu.card import find_device, upload
 from bptt.engines.gpu.scan import GpuScan
 
@@ -22,6 +22,10 @@ class GpuEngine(Engine):
 
     def __init__(self) -> None:
         self.device = find_device()
+
+    def take_place(self, place: int) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.set_device(place % torch.cuda.device_count())
 
     def owns(self, values: Any) -> bool:
         return isinstance(values, Tensor)
@@ -53,6 +57,18 @@ class GpuEngine(Engine):
     def stack(self, arrays: Sequence[Tensor]) -> Tensor:
         return torch.stack(tuple(arrays)).contiguous()
 
+    def take(self, array: Tensor, rows: Tensor) -> Tensor:
+        return array[rows]
+
+    def bounds(self, array: Any) -> list[int]:
+        if not isinstance(array, Tensor):
+            return super().bounds(array)
+        return torch.stack(array.aminmax()).tolist()
+
+    def uniform(self, stream: tuple[int, int, int], start: int, shape: tuple[int, ...]) -> Tensor:
+        out = torch.empty(shape, dtype=torch.float32, device=self.device)
+        return elementwise.fill_uniform(out, stream, start)
+
     def read_only(self, array: Tensor) -> Tensor:
         return array.clone()  # A tensor cannot be locked, so what is lent is a copy.
 
@@ -63,7 +79,7 @@ class GpuEngine(Engine):
         return lambda a: a @ weight if bias is None else torch.addmm(bias, a, weight)
 
     def update(self, rule: Callable, arrays: Sequence[Tensor], numbers: Sequence[float]) -> None:
-        launching.update(rule, arrays, numbers)
+        elementwise.update(rule, arrays, numbers)
 
     def softmax(self, logits: Tensor, scale: Tensor) -> Tensor:
         wide = logits.float()

@@ -15,18 +15,19 @@ from bptt.engines.gpu.tiles import (
     cleared,
     during,
     load,
-    load_carried,
     load_marks,
+    load_state,
     locate,
     only,
     select,
     store,
-    store_carried,
+    store_state,
     widen,
 )
 
-# Triton would compile again when one of these, or its address, became 1 or a multiple of 16.
-VARYING = ["carried", "stride", "lengths", "first_group", "start", "stop", "B"]
+# Triton would compile again when one of these became 1 or a multiple of 16. `Launcher` needs every
+# integer to be listed.
+VARYING = ["lengths", "present", "first_group", "start", "stop", "B"]
 
 
 @triton.jit
@@ -36,19 +37,23 @@ def fetch(projected, resets, t, at, length, L):
 
 @triton.jit(do_not_specialize=VARYING)
 def forward_kernel(
-    projected, b_ih, b_hh, w, states, tape, carried, stride, lengths, resets, counters,
+    projected, b_ih, b_hh, w, states, tape, given, result, lengths, resets, counters, present,
     first_group, start, stop, B, STEP: tl.constexpr, L: tl.constexpr, P: tl.constexpr,
 ):  # fmt: skip
-    """Steps start..stop-1, which move the state `carried` on. `tape` may be None."""
+    """Steps start..stop-1, from the state `given` to the state `result`. `tape` may be None."""
     at, length = locate(lengths, first_group, start, stop, B, L, P)
     held = load_weights(w, 0, at[0], False, L, P)  # Dead code in the stream design.
     same_for_all = at[0], at[1] * 0, at[2], B
     bias = (tl.zeros((P.units, P.rows), tl.float32),) * L.slots
     bias = add_at(bias, load(b_ih, 0, same_for_all, L.input_blocks, L), L.input_slots)
     bias = add_at(bias, load(b_hh, 0, same_for_all, L.gates, L), L.hidden_slots)
-    state, queue = load_carried(carried, stride, at, L), ()
+    state, queue = load_state(given, present, at, L), ()
+    if not P.stepwise:  # This spares the host a launch.
+        store(states, 0, at, state, L, P)
+    arrive(counters)
     for i in tl.static_range(P.ahead):
         queue += (fetch(projected, resets, start + i, at, length, L),)
+    wait(counters, 1)
     products = recur(w, held, state, states, start, at, False, L, P)
 
     for first in range(start, stop, P.ahead):
@@ -60,13 +65,13 @@ def forward_kernel(
             new, saved = STEP(pre, cleared(state, fresh))
             state = select(t < length, new, state)
             store(states, t + 1, during(at, t), only(t < length, new), L, P)
-            arrive(counters, P)  # What no other program needs is done while the signal travels.
+            arrive(counters)  # What no other program needs is done while the signal travels.
             if tape is not None:
                 store(tape, t, during(at, t), saved, L, P)
             queue = queue[1:] + (fetch(projected, resets, t + P.ahead, at, length, L),)
-            wait(counters, t + 1 - start, stop - start, P)
+            wait(counters, t + 2)
             products = recur(w, held, state, states, t + 1, at, False, L, P)
-    store_carried(carried, stride, at, state, L, P)
+    store_state(result, at, state, L, P)
 
 
 @triton.jit
@@ -80,16 +85,16 @@ def recall(dy, states, tape, resets, t, at, length, L):
 
 @triton.jit(do_not_specialize=VARYING)
 def backward_kernel(
-    dy, d_pres, d_bias, w, states, tape, carried, stride, lengths, resets, counters,
+    dy, d_pres, d_bias, w, states, tape, given, result, lengths, resets, counters, present,
     first_group, start, stop, B, STEP: tl.constexpr, L: tl.constexpr, P: tl.constexpr,
 ):  # fmt: skip
-    """Steps stop-1..start, which move the state's gradient, `carried`, back.
+    """Steps stop-1..start, from the state's gradient `given` to its gradient `result`.
 
-    A one-step launch cannot wait for its product. The next launch, empty if need be, redoes it.
+    A stepwise launch cannot wait for its product. The next launch, empty if need be, redoes it.
     """
     at, length = locate(lengths, first_group, start, stop, B, L, P)
     held = load_weights(w, 0, at[0], True, L, P)
-    d_state = load_carried(carried, stride, at, L)
+    d_state = load_state(given, present, at, L)
     totals = only(stop < length, load(d_bias, 0, at, L.slots, L))
     last, queue = start + tl.cdiv(stop - start, P.ahead) * P.ahead - 1, ()
     for i in tl.static_range(P.ahead):
@@ -108,21 +113,11 @@ def backward_kernel(
             d_state = select(t < length, cleared(d_previous, fresh), d_state)
             d_pre = only(t < length, d_pre)
             store(d_pres, t, during(at, t), d_pre, L, P)
-            arrive(counters, P)
+            arrive(counters)
             totals = add_at(totals, d_pre)
             queue = queue[1:] + (recall(dy, states, tape, resets, t - P.ahead, at, length, L),)
-            wait(counters, stop - t, stop - start, P)
+            wait(counters, stop - t)
             product = cleared(recur(w, held, d_pre, d_pres, t, at, True, L, P), fresh)
-    d_state = select(stop - start == 1, d_state, add_at(d_state, product))
-    store_carried(carried, stride, at, d_state, L, P)
+    d_state = select((stop > start) & P.stepwise, d_state, add_at(d_state, product))
+    store_state(result, at, d_state, L, P)
     store(d_bias, 0, at, totals, L, P)
-
-
-@triton.jit(do_not_specialize=["size"])
-def update_kernel(arrays, numbers, size, RULE: tl.constexpr, BLOCK: tl.constexpr):
-    """An optimiser's rule, in one pass. Its results take the places of the first arrays."""
-    places = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    values = [tl.load(array + places, places < size, 0.0) for array in arrays]
-    results = RULE(widen(values), numbers)[0]
-    for i in tl.static_range(len(results)):
-        tl.store(arrays[i] + places, results[i], places < size)

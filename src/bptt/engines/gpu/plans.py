@@ -6,7 +6,6 @@ held    programs share out the units, keep their part of W on the chip, and pass
 stream  likewise, but W does not fit on the chip, and is read again at each step
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 from triton import cdiv, next_power_of_2
@@ -40,9 +39,9 @@ class Plan(NamedTuple):
     depth: int = 0  # Columns of the weights that a warp multiplies at a time.
     pinned: int = 0  # Gates whose weights stay in registers; shared memory holds the others.
     ahead: int = 1  # Steps by which inputs are fetched early; above 1 for the row design only.
+    stepwise: bool = False  # Whether each step takes a launch, as programs cannot all run at once.
 
 
-@lru_cache(maxsize=1024)
 def choose(gates: int, batch: int, hidden: int, itemsize: int, backward: bool, card: Card) -> Plan:
     """The first design whose weights fit. The limits come from a sweep on an H100."""
     wide, room = max(16, next_power_of_2(hidden)), 0.86 * card.shared_bytes

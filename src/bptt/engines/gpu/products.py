@@ -91,18 +91,20 @@ def recur(w, held, own, array, t, at, BACKWARD: tl.constexpr, L, P):
 
 
 @triton.jit
-def arrive(counters, P):
-    """Tell the other programs of these batch rows that this one has stored its step."""
-    if P.design != "row":
+def arrive(counters):
+    """Tell the other programs of these batch rows that this one has stored its step.
+
+    There are no counters in the row design, nor in a stepwise launch.
+    """
+    if counters is not None:
         tl.debug_barrier()  # One thread signals, so every warp's stores must come first.
         tl.atomic_add(counters + COUNTER_SPACING * tl.program_id(0), 1, sem="release")
 
 
 @triton.jit
-def wait(counters, done, steps, P):
-    """Spin until all programs of these batch rows have done as many steps of this launch."""
-    if P.design != "row":
-        target = tl.where(steps > 1, done * tl.num_programs(1), 0)  # One step: no barrier.
+def wait(counters, arrivals):
+    """Spin until all programs of these batch rows have arrived so many times in this launch."""
+    if counters is not None:
         counter = counters + COUNTER_SPACING * tl.program_id(0)
-        while tl.atomic_add(counter, 0, sem="acquire") < target:
+        while tl.atomic_add(counter, 0, sem="acquire") < arrivals * tl.num_programs(1):
             pass

@@ -55,18 +55,22 @@ def store(array, t, at, tiles, L, P):
 
 
 @triton.jit
-def load_carried(carried, stride, at, L):
-    """From the caller's own state, (states, batch, H), which saves the host a copy each way."""
+def load_state(arrays, present, at, L):
+    """From the caller's own arrays, each (batch, H). One whose bit in `present` is clear is zero.
+
+    So the host need neither stack a state nor fill one with zeros, each of which is a launch.
+    """
     tiles = ()
     for i in tl.static_range(L.states):
-        tiles += load(carried + i * tl.cast(stride, tl.int64), 0, at, 1, L)
+        inside = (at[2] & ((present >> i) & 1 == 1)) != 0  # As in `during`.
+        tiles += load(arrays[i], 0, (at[0], at[1], inside, at[3]), 1, L)
     return widen(tiles)
 
 
 @triton.jit
-def store_carried(carried, stride, at, tiles, L, P):
+def store_state(arrays, at, tiles, L, P):
     for i in tl.static_range(L.states):
-        store(carried + i * tl.cast(stride, tl.int64), 0, at, (tiles[i],), L, P)
+        store(arrays[i], 0, at, (tiles[i],), L, P)
 
 
 @triton.jit
