@@ -12,26 +12,14 @@ from processes import python
 import bptt
 import bptt.cli
 import bptt.torch
+from bptt.engines import get_engine
 
 pytest.importorskip("triton")
 
-from bptt.engines.gpu import plans
 from bptt.engines.gpu.card import INTERPRETED
-from bptt.torch import passes
 
 DEVICE = "cpu" if INTERPRETED else "cuda"
-
-
-@pytest.fixture(autouse=True)
-def as_on_a_card(monkeypatch):
-    """NumPy can read the interpreter's tensors but not a card's, so here it may read neither."""
-
-    def refuse(*_, **__):
-        raise TypeError("NumPy was given a tensor: use engine.to_numpy.")
-
-    monkeypatch.setattr(torch.Tensor, "__array__", refuse)
-    if INTERPRETED:  # One program for the whole batch, as each costs the interpreter as much.
-        monkeypatch.setattr(plans, "choose", lambda *_: plans.Plan("held", 16, 64, 2, 16))
+pytestmark = pytest.mark.usefixtures("as_on_a_card")
 
 
 def twins(outputs=4, loss="cross_entropy", tokens=None, **options):
@@ -153,9 +141,7 @@ def test_a_missing_card_is_named(monkeypatch):
 
 
 @pytest.mark.parametrize("batch_first", [False, True])
-def test_pytorch_modules_use_it_for_cuda_tensors(monkeypatch, batch_first):
-    if INTERPRETED:
-        monkeypatch.setattr(passes, "_runner", lambda _: passes._on_gpu())
+def test_pytorch_modules_use_it_for_cuda_tensors(batch_first):
     judge = torch.nn.LSTM(3, 5, batch_first=batch_first, bias=batch_first, bidirectional=True)
     ours, found = bptt.torch.accelerate(copy.deepcopy(judge)).to(DEVICE), []
     for module, device in (ours, DEVICE), (judge, "cpu"):
@@ -169,3 +155,46 @@ def test_pytorch_modules_use_it_for_cuda_tensors(monkeypatch, batch_first):
     storages = [tensor.untyped_storage().data_ptr() for tensor in found[0]]
     assert len(set(storages)) == len(storages)
     assert all(tensor.is_contiguous() for tensor in found[0])  # As the compiler is promised.
+
+
+def test_the_operators_keep_their_promises_to_the_compiler():
+    weights = list(bptt.torch.GRU(3, 5, device=DEVICE).parameters())
+    x, h = (torch.randn(shape, device=DEVICE) for shape in [(2, 2, 3), (1, 2, 5)])
+    layer = x, [h], [w.detach() for w in weights], torch.tensor([2, 1]), None, "GRU", 1, True
+    checks = {"test_utils": ("test_schema", "test_faketensor")}
+    y, last, ticket = torch.ops.bptt.scan(*layer, True)
+    torch.library.opcheck(torch.ops.bptt.scan.default, (*layer, True), **checks)
+    torch.library.opcheck(
+        torch.ops.bptt.scan_backward.default, ([y, last], ticket, *layer), **checks
+    )
+
+
+def test_packed_sequences_and_hooks_that_copy_what_is_saved():
+    """The tape holds no x, so the backward pass must read the one that autograd hands it."""
+    judge, found = torch.nn.GRU(3, 5), []
+    ours = bptt.torch.accelerate(copy.deepcopy(judge)).to(DEVICE)
+    for module, device in (ours, DEVICE), (judge, "cpu"):
+        x = torch.tensor(X[:, :2], dtype=torch.float32, device=device)
+        packed = torch.nn.utils.rnn.pack_padded_sequence(x, [1, 3], enforce_sorted=False)
+        with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda saved: saved):
+            y, h = module(packed, module(x)[1])
+        x.zero_()
+        loss = y.data.sin().sum() + h[0, 0].sum()
+        found.append([y.data, h, *torch.autograd.grad(loss, [*module.parameters()])])
+    torch.testing.assert_close(*found, check_device=False)
+
+
+def test_data_that_the_card_cannot_hold_is_refused(monkeypatch):
+    monkeypatch.setattr(type(get_engine("gpu")), "free_memory", lambda _: 11_000_000)
+    with pytest.raises(MemoryError, match="Keeping the data on the GPU"):
+        bptt.SequenceClassifier(**SMALL, engine="gpu").fit(np.ones((200, 100, 80)), [0, 1] * 100)
+
+
+def test_ranks_on_one_host_take_its_cards_in_turn(monkeypatch):
+    engine, chosen = get_engine("gpu"), []
+    monkeypatch.setattr(engine, "device", torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "set_device", chosen.append)
+    for place in range(3):
+        engine.take_place(place)
+    assert chosen == [0, 1, 0]

@@ -66,7 +66,7 @@ def test_loss_scores_every_token_once_with_the_state_carried(model, monkeypatch)
 def test_words(tied):
     options = {"hidden": 24, "layers": 2, "steps": 150, "rate": 0.03, "random_state": 0}
     model = bptt.LanguageModel("word", tied=tied, **options).fit([LINE * 60, LINE.strip()])
-    assert model.sample("αβγ", 8, temperature=0) == LINE + "αβγ 白居易"
+    assert model.sample(LINE + "αβγ", 8, temperature=0) == 2 * LINE + "αβγ 白居易"
 
 
 @pytest.mark.parametrize("text", ["abcd", "no line end here", "aaaaaaaa"])

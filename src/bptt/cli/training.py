@@ -40,7 +40,7 @@ def train_job(
     given = {k: v for k, v in {**asdict(training), **settings}.items() if v is not None}
     checkpoint = Path(f"{running.out}.resume")
     set_threads(machine.threads)
-    with _ranks(running.mpi, machine.threads) as ranks:
+    with _ranks(running.mpi, machine) as ranks:
         get_engine(machine.engine)
         if ranks.rank == 0:
             check_writable(running.out, files)
@@ -110,8 +110,8 @@ def _digest(files: Sequence[Path]) -> str:
 
 
 @contextmanager
-def _ranks(mpi: bool, threads: int | None) -> Iterator[Ranks]:
-    ranks = MpiRanks(threads) if mpi else Ranks()
+def _ranks(mpi: bool, machine: Machine) -> Iterator[Ranks]:
+    ranks = MpiRanks(machine.threads, machine.engine) if mpi else Ranks()
     if ranks.rank:
         warnings.simplefilter("ignore")  # Rank 0 gives the same ones.
     try:

@@ -1,10 +1,13 @@
 """Sequences of unequal lengths, kept end to end, and the order in which batches take them."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 
 import numpy as np
 
+from bptt.engines import Array, Engine, get_engine
 from bptt.nn import Noise
+from bptt.training.limits import kept_on
 
 
 class Ragged:
@@ -12,6 +15,7 @@ class Ragged:
 
     def __init__(self, values: np.ndarray, lengths: Sequence[int] | np.ndarray) -> None:
         self.values, self.lengths = values, np.asarray(lengths, np.int64)
+        self.engine, self._stored = get_engine("reference"), values
         self.stops = np.cumsum(self.lengths)
         self.starts = self.stops - self.lengths
 
@@ -33,12 +37,18 @@ class Ragged:
     def take(self, rows: np.ndarray) -> "Ragged":
         return Ragged(self.values[self.places(rows)], self.lengths[rows])
 
-    def padded(
-        self, rows: np.ndarray, first: np.ndarray, stop: np.ndarray, time: int
-    ) -> np.ndarray:
+    def on(self, engine: Engine) -> "Ragged":
+        """The same sequences, kept on this engine too, where `padded` then cuts them."""
+        moved = copy(self)
+        if engine is not self.engine:
+            moved.engine, moved._stored = engine, kept_on(engine, self.values)
+        return moved
+
+    def padded(self, rows: np.ndarray, first: np.ndarray, stop: np.ndarray, time: int) -> Array:
         """Steps first..stop of each row, as (rows, time, ...). A row's last step pads it."""
-        steps = np.minimum(first[:, None] + np.arange(time), stop[:, None] - 1)
-        return self.values.take(self.starts[rows, None] + steps, axis=0)
+        engine = self.engine
+        low, high = engine.asarray(self.starts[rows] + [first, stop - 1], "int64")[:, :, None]
+        return engine.take(self._stored, engine.xp.minimum(low + engine.arange(time), high))
 
 
 def by_length(lengths: np.ndarray, most_steps: int) -> Iterator[np.ndarray]:

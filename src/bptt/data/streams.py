@@ -8,6 +8,7 @@ import numpy as np
 from bptt.data.vocabulary import boundary
 from bptt.engines import get_engine
 from bptt.gradients import Batch
+from bptt.training.limits import kept_on
 
 HELD_OUT_SHARE = 0.05
 MOST_HELD_OUT = {"char": 24_000, "word": 120_000}  # Characters. More would only cost training text.
@@ -37,7 +38,8 @@ class Streams:
 
     def __init__(self, ids: np.ndarray, rows: int, steps: int, engine: str = "reference") -> None:
         self.asarray, self.steps = get_engine(engine).asarray, steps
-        self.ids = self.asarray(ids, "int32") if engine == "gpu" else ids  # It cannot index uint16.
+        narrow = engine != "gpu"  # A GPU cannot index an array of uint16.
+        self.ids = kept_on(get_engine(engine), ids if narrow else ids.astype(np.int32))
         places = (np.arange(rows) * len(ids) // rows)[:, None] + np.arange(steps + 1)
         self.places = self.asarray(places, "int64")
 
@@ -52,6 +54,8 @@ def in_order(rows: list[np.ndarray], first: int, positions: int) -> Iterator[Bat
 
     A row's first token is predicted from the token `first`.
     """
+    if not rows:
+        return
     lengths = np.array([len(row) for row in rows])
     steps = max(1, positions // len(rows))
     for start in range(0, lengths.max(), steps):

@@ -1,11 +1,15 @@
 """Series as arrays, and windows cut from them on demand: they are never all copied out at once."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from bptt.engines import Array, Engine, get_engine
+from bptt.training.limits import kept_on
 
 VALUES_AT_ONCE = 2**20
 MOST_OFFSET = 16
@@ -24,6 +28,7 @@ class Panel:
     bounds      series i is rows bounds[i] to bounds[i + 1]
     centre      (series, numeric channels), and likewise `spread`
     keys, last  each series' id, and its last time
+    engine      where `past`, `future` and `calendar_at` cut their arrays, from rows kept there
     """
 
     values: np.ndarray
@@ -34,6 +39,14 @@ class Panel:
     spread: np.ndarray
     keys: list[Any]
     last: pd.Index
+    engine: Engine = field(default_factory=lambda: get_engine("reference"))
+
+    def on(self, engine: Engine) -> "Panel":
+        return self if engine is self.engine else replace(self, engine=engine)
+
+    @cached_property
+    def _stored(self) -> dict[str, Array]:
+        return {name: kept_on(self.engine, getattr(self, name)) for name in ROW_ARRAYS}
 
     @property
     def lengths(self) -> np.ndarray:
@@ -51,28 +64,39 @@ class Panel:
     def series_of(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.bounds, rows, side="right") - 1
 
-    def past(
-        self, origins: np.ndarray, length: int, season: int = 1, channel: Any = None
-    ) -> np.ndarray:
+    def past(self, origins: np.ndarray, length: int, season: int = 1, channel: Any = None) -> Array:
         """(origins, length, channels), or with a `channel` for each origin, that one alone.
 
         Before its start, a series is taken to have repeated its first season.
         """
-        first = self.bounds[self.series_of(origins), None]
-        rows = origins[:, None] + np.arange(1 - length, 1)
-        if (rows[:, :1] < first).any():
-            repeated = np.minimum(first + (rows - first) % season, origins[:, None])
-            rows = np.where(rows < first, repeated, rows)
-        return _gather(self.values, rows, channel)
+        xp, starts = self.engine.xp, self.bounds[self.series_of(origins)]
+        at, first, channel = self._columns(origins, starts, channel)
+        rows = at + (self.engine.arange(length) + (1 - length))
+        if (origins - starts < length - 1).any():
+            rows = xp.where(rows < first, xp.minimum(first + (rows - first) % season, at), rows)
+        return self._gather("values", rows, channel)
 
-    def future(
-        self, origins: np.ndarray, horizon: int, channel: Any = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def future(self, origins: np.ndarray, horizon: int, channel: Any = None) -> tuple[Array, Array]:
         """The targets that follow, (origins, horizon, targets), and which of them are known."""
-        rows = origins[:, None] + np.arange(1, horizon + 1)
-        inside = np.minimum(rows, self.ends[self.series_of(origins), None])
-        known = _gather(self.known, inside, channel) & (rows == inside)[:, :, None]
-        return _gather(self.values, inside, channel)[:, :, : self.targets], known
+        at, end, channel = self._columns(origins, self.ends[self.series_of(origins)], channel)
+        rows = at + (self.engine.arange(horizon) + 1)
+        inside = self.engine.xp.minimum(rows, end)
+        known = self._gather("known", inside, channel) & (rows == inside)[:, :, None]
+        return self._gather("values", inside, channel)[:, :, : self.targets], known
+
+    def calendar_at(self, origins: np.ndarray) -> Array:
+        return self._gather("calendar", self.engine.asarray(origins, "int64"), None)
+
+    def _columns(self, origins: np.ndarray, edges: np.ndarray, channel: Any) -> list[Any]:
+        """Each as a column on the engine, sent in one piece. `channel` may be None."""
+        given = [origins, edges] if channel is None else [origins, edges, channel]
+        return [*self.engine.asarray(given, "int64")[:, :, None], None][:3]
+
+    def _gather(self, name: str, rows: Array, channel: Any) -> Array:
+        array = self._stored[name]
+        if channel is None:
+            return self.engine.take(array, rows)
+        return self.engine.take(array.reshape(-1, 1), rows * array.shape[1] + channel)
 
     def origins(self, history: Any) -> np.ndarray:
         """The rows that end at least `history` rows of their series, and have a known value next.
@@ -129,10 +153,9 @@ class Panel:
     def offsets(self, origins: np.ndarray, channel: Any = None) -> np.ndarray:
         """centre / spread of the targets, as (origins, 1, targets), within what float32 can add."""
         series = self.series_of(origins)[:, None]
-        centre, spread = (
-            _gather(a, series, channel)[:, :, : self.targets] for a in (self.centre, self.spread)
-        )
-        return (centre / spread).clip(-MOST_OFFSET, MOST_OFFSET).astype(np.float32)
+        targets = np.arange(self.targets) if channel is None else channel[:, None]
+        ratios = self.centre[series, targets] / self.spread[series, targets]
+        return ratios[:, None].clip(-MOST_OFFSET, MOST_OFFSET).astype(np.float32)
 
     def rounding(self, origins: np.ndarray) -> np.ndarray:
         """By how much `raw` may miss a value, such as 0, that has been through float32."""
@@ -155,9 +178,3 @@ def evenly(origins: np.ndarray, most: int) -> np.ndarray:
 def in_pieces(origins: np.ndarray, values_each: int) -> Iterator[np.ndarray]:
     size = max(1, VALUES_AT_ONCE // values_each)
     return (origins[start : start + size] for start in range(0, len(origins), size))
-
-
-def _gather(array: np.ndarray, rows: np.ndarray, channel: Any) -> np.ndarray:
-    if channel is None:
-        return array.take(rows, axis=0)
-    return array.take(rows * array.shape[1] + channel[:, None])[:, :, None]

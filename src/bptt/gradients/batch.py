@@ -21,7 +21,7 @@ class Batch(NamedTuple):
     targets: Array
     state: Any = None
     lengths: np.ndarray | None = None
-    resets: np.ndarray | None = None
+    resets: Array | None = None
     weights: Array | None = None
     noise: Noise | None = None
 
@@ -58,7 +58,7 @@ def map_state(function: Callable[[Array], Array], state: Any) -> Any:
 
 
 class Outcome(NamedTuple):
-    loss: float  # Summed over rows and steps.
+    loss: Any  # Summed over rows and steps. `float` reads it, and on a GPU waits for it.
     grads: dict[str, Array]  # Named as the network's weights are.
     state: Any  # The last state.
     d_state: Any = None  # The gradient of the first.

@@ -6,6 +6,7 @@ import numpy as np
 
 from bptt.engines import Array
 from bptt.nn import checks
+from bptt.nn.pooling import real_steps
 
 if TYPE_CHECKING:
     from bptt.gradients.network import Network
@@ -23,7 +24,7 @@ def _on_engine(net: "Network", name: str, values: Any) -> Array:
 def blank_padding(net: "Network", array: Array, lengths: np.ndarray | None) -> Array:
     if lengths is None:
         return array
-    real = net.engine.asarray(np.arange(array.shape[1]) < lengths[:, None], "bool")
+    real = real_steps(net.engine, lengths, array.shape[1])
     return net.engine.xp.where(real.reshape(*real.shape, *[1] * (array.ndim - 2)), array, 0)
 
 

@@ -213,7 +213,7 @@ def _check_network(
 
     def loss(weights: dict[str, np.ndarray]) -> float:
         net.load_state_dict(weights)
-        return net.score(net.sweep(batch)[0], batch, backward=False)[0]
+        return float(net.score(net.sweep(batch)[0], batch, backward=False)[0])
 
     grads = net.gradients(x, targets, method, noise=batch.noise, **options)[1]
     return _compare(loss, net.state_dict(), grads, rng)

@@ -103,13 +103,14 @@ class Network(Module):
             raise TypeError(f"method must be an object such as bptt.Full(), not {method!r}.")
         noise = (noise or self.layer.next_noise()) if training else None
         batch = self.checked(Batch(x, targets, state, lengths, resets, weights, noise))
-        return tuple(method.run(self, batch)[: 3 if return_state else 2])
+        loss, grads, state, _ = method.run(self, batch)
+        return (float(loss), grads, state) if return_state else (float(loss), grads)
 
     def loss(self, x: Any, targets: Any, *, return_state: bool = False, **options: Any) -> Any:
         """The summed loss alone, with no dropout. The options are the fields of `Batch`."""
         batch = self.checked(Batch(x, targets, **options))
         y, state = self.sweep(batch)
-        loss = self.score(y, batch, backward=False)[0]
+        loss = float(self.score(y, batch, backward=False)[0])
         return (loss, state) if return_state else loss
 
     def sweep(self, batch: Batch) -> tuple[Array, Any]:
@@ -151,7 +152,7 @@ class Network(Module):
             return grads
         return {**grads, **{f"encoder.{name}": gradient for name, gradient in own.items()}}
 
-    def score(self, y: Array, batch: Batch, backward: bool = True) -> tuple[float, Any, Any]:
+    def score(self, y: Array, batch: Batch, backward: bool = True) -> tuple[Any, Any, Any]:
         """The loss of the layer's outputs, and if `backward`, dL/dy and the readout's gradient."""
         if not self.pooling:
             return self.read_out(y, batch, backward)
@@ -162,13 +163,13 @@ class Network(Module):
 
     def read_out(
         self, features: Array, batch: Batch, backward: bool = True
-    ) -> tuple[float, Any, Any]:
+    ) -> tuple[Any, Any, Any]:
         """As `score`, but from what the readout sees: the outputs after any pooling."""
         counted, targets, weights = None, batch.targets, batch.weights
         if not self.pooling and batch.lengths is not None:
             # Found on the host: a mask would make a GPU stop and count, at each use.
             real = np.nonzero(np.arange(features.shape[1]) < batch.lengths[:, None])
-            counted = tuple(self.engine.asarray(places, "int64") for places in real)
+            counted = tuple(self.engine.asarray(real, "int64"))
         features, mask = locked_dropout(self, features, batch.noise, "output", self.dropout)
         shape, axes = tuple(features.shape), features.ndim - 1
 

@@ -93,7 +93,7 @@ class Stream:
         loss, dy, readout_grads = self.net.score(trace.y, step)
         add_gradients(grads, self.gradients(trace, dy))
         add_gradients(grads, readout_grads)
-        return loss
+        return float(loss)
 
     def advance(self, step: Batch) -> Trace:
         """S_t = d+s_t/dW + J_t S_{t-1}."""

@@ -86,14 +86,19 @@ class LanguageModel(Job):
             net = self._network(shape, len(vocabulary), recipe.dropout, seed)
             check_training_fits(net, recipe.batch, recipe.truncate)
             _start_from(net, ids, self.network_.state_dict() if warm else {})
-            rate = warmup_cosine(recipe.rate, recipe.steps)
+            rate, ranks = warmup_cosine(recipe.rate, recipe.steps), run.ranks
+
+            def validate(net: Network) -> float:
+                totals = ranks.from_all(_total_loss(net, ranks.share(held), vocabulary))
+                return sum(totals) / sum(map(len, held))
+
             self.history_ = train(
                 net,
                 streams.Streams(ids, recipe.batch, recipe.truncate, self.engine),
                 recipe.steps,
                 AdamW(net, rate, betas=(0.9, 0.99), decay=0.1, clip=1.0),
                 carry=True,
-                validate=(lambda net: _mean_loss(net, held, vocabulary)) if held else None,
+                validate=validate if held else None,
                 validations=min(20, 1 + recipe.steps // 40),
                 average=0.99,
                 seed=seed,
@@ -137,7 +142,7 @@ class LanguageModel(Job):
         if not len(ids):
             raise ValueError(f"There is nothing to score: the text has no {self.unit}s.")
         rows = np.array_split(ids, min(32, max(1, len(ids) // TOKENS_A_STREAM)))
-        loss = _mean_loss(self.network_, rows, self.vocabulary_)
+        loss = _total_loss(self.network_, rows, self.vocabulary_) / len(ids)
         counts = {"tokens": len(ids), "unknown": int(np.count_nonzero(ids == UNKNOWN))}
         return {"loss": loss, "perplexity": math.exp(min(loss, 700)), **counts}
 
@@ -225,11 +230,11 @@ def _start_from(net: Network, ids: np.ndarray, old: dict[str, np.ndarray]) -> No
     net.load_state_dict(weights)
 
 
-def _mean_loss(net: Network, rows: list[np.ndarray], vocabulary: Vocabulary) -> float:
+def _total_loss(net: Network, rows: list[np.ndarray], vocabulary: Vocabulary) -> float:
     total, state = 0.0, None
     for batch in streams.in_order(rows, _opening(vocabulary), SCORED_AT_ONCE):
         loss, state = net.loss(
             batch.x, batch.targets, state=state, lengths=batch.lengths, return_state=True
         )
         total += loss
-    return total / sum(map(len, rows))
+    return total

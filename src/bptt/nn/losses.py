@@ -2,6 +2,8 @@
 
 `weights` has one number a position, or for an error, one for each output too. Where an error's
 weight is zero its target is ignored, whatever it holds.
+
+The loss stays on the engine: to read it now would leave a GPU idle before the backward pass.
 """
 
 from bptt.engines import Array, Engine
@@ -9,7 +11,7 @@ from bptt.engines import Array, Engine
 
 def cross_entropy(
     engine: Engine, z: Array, targets: Array, weights: Array, smoothing: float = 0.0
-) -> tuple[float, Array]:
+) -> tuple[Array, Array]:
     """L = -sum_i p_i log o_i with o = softmax(z), and dL/dz = o - p. `z` is overwritten.
 
     A target is a class, or a whole distribution p. As log o_i = z_i - logsumexp(z), no logarithm
@@ -32,7 +34,7 @@ def cross_entropy(
         z -= kept * weights[:, None] * targets
     if smoothing:
         z -= (smoothing / classes) * weights[:, None]
-    return float(xp.sum(mass * log_total - weights * score, dtype=xp.float64)), z
+    return xp.sum(mass * log_total - weights * score, dtype=xp.float64), z
 
 
 def _errors(engine: Engine, z: Array, targets: Array, weights: Array) -> tuple[Array, Array]:
@@ -40,13 +42,13 @@ def _errors(engine: Engine, z: Array, targets: Array, weights: Array) -> tuple[A
     return engine.xp.where(weights != 0, z - targets, 0.0), weights
 
 
-def squared_error(engine: Engine, z: Array, targets: Array, weights: Array) -> tuple[float, Array]:
+def squared_error(engine: Engine, z: Array, targets: Array, weights: Array) -> tuple[Array, Array]:
     """L = sum_i (z_i - p_i)^2, and dL/dz = 2 (z - p)."""
     errors, weights = _errors(engine, z, targets, weights)
-    return float(engine.xp.sum(weights * errors**2, dtype=engine.xp.float64)), 2 * weights * errors
+    return engine.xp.sum(weights * errors**2, dtype=engine.xp.float64), 2 * weights * errors
 
 
-def absolute_error(engine: Engine, z: Array, targets: Array, weights: Array) -> tuple[float, Array]:
+def absolute_error(engine: Engine, z: Array, targets: Array, weights: Array) -> tuple[Array, Array]:
     """L = sum_i |z_i - p_i|, and dL/dz = sign(z - p)."""
     xp, (errors, weights) = engine.xp, _errors(engine, z, targets, weights)
-    return float(xp.sum(weights * abs(errors), dtype=xp.float64)), weights * xp.sign(errors)
+    return xp.sum(weights * abs(errors), dtype=xp.float64), weights * xp.sign(errors)

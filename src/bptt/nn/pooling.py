@@ -4,10 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from bptt.engines import Array
+from bptt.engines import Array, Engine
 from bptt.nn.recurrent import Recurrent
 
 KINDS = ("last", "mean", "max")
+
+
+def real_steps(engine: Engine, lengths: np.ndarray, time: int) -> Array:
+    """Boolean (batch, time), false in the padding."""
+    return engine.arange(time) < engine.asarray(lengths[:, None], "int64")
 
 
 class Pooling:
@@ -34,10 +39,10 @@ class Pooling:
                 pooled.append(xp.sum(y, axis=1) * source)
             else:
                 if kind == "last":
-                    forward = np.arange(width) < layer.hidden_size
-                    steps = engine.asarray(np.maximum(lengths - 1, 0)[:, None] * forward, "int64")
+                    ends = engine.asarray(np.maximum(lengths - 1, 0)[:, None], "int64")
+                    steps = ends * (units < layer.hidden_size)
                 else:
-                    real = engine.asarray(np.arange(time) < lengths[:, None], "bool")
+                    real = real_steps(engine, lengths, time)
                     steps = xp.argmax(xp.where(real[:, :, None], y, -np.inf), axis=1)
                 source = rows, steps, units
                 pooled.append(y[source])

@@ -133,7 +133,7 @@ def _check_tensors(like: Any, tensors: list[Any], shapes: list[Any]) -> None:
             tensor.shape != shape or tensor.dtype != dtype or tensor.device != place
         ):
             raise ValueError(
-                f"For this call, an input, weight, state or gradient must be {tuple(shape)} of "
-                f"{dtype} on {place}, not {tuple(tensor.shape)} of {tensor.dtype} on "
+                f"For this call, the input, a weight, state or gradient must be {tuple(shape)} "
+                f"of {dtype} on {place}, not {tuple(tensor.shape)} of {tensor.dtype} on "
                 f"{tensor.device}."
             )

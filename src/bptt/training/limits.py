@@ -1,13 +1,23 @@
 """Refuse work that cannot fit in memory before it starts."""
 
+import numpy as np
+
+from bptt.engines import Array, Engine
 from bptt.engines.host_memory import check_memory
 from bptt.engines.threads import get_threads
 from bptt.gradients import Network
 
-__all__ = ["check_memory", "check_training_fits"]
+__all__ = ["check_memory", "check_training_fits", "kept_on"]
 
 MOST_WEIGHTS = 2_000_000_000
 COPIES_OF_WEIGHTS = 12  # Packed twice, gradient, moments, average, best, and a checkpoint's copies.
+
+
+def kept_on(engine: Engine, data: np.ndarray) -> Array:
+    """Data that batches will be cut from, moved to the engine once and for all."""
+    if (free := engine.free_memory()) is not None:
+        check_memory(data.nbytes, "Keeping the data on the GPU", "Use the cpu engine.", free)
+    return engine.asarray(data, data.dtype.name)
 
 
 def check_training_fits(net: Network, batch: int, time: int) -> None:

@@ -38,7 +38,7 @@ def train(
     shared among ranks, and end with the same model. With `carry`, each batch starts from the state
     in which the last one ended. `average` is the decay of a running average of the weights, which
     then stands in for them. `validate` is called `validations` times, and `net` ends with the
-    weights for which it was lowest.
+    weights for which it was lowest. Every rank calls it, so that they can share its work.
     """
     checks.whole_number("steps", steps)
     every = -(-steps // checks.whole_number("validations", validations))
@@ -54,6 +54,7 @@ def train(
             loop.finish(label)
         except KeyboardInterrupt:
             loop.save()
+            run.ranks.from_first(None)  # A rank that left now would end rank 0 as it wrote.
             raise
         except FloatingPointError as error:
             run.failure = loop.diagnosis(error)
@@ -141,7 +142,7 @@ class Loop:
         with np.errstate(all="ignore"):  # Overflow gets one clear message, below.
             outcome = self.method.run(net, batch)
         overdue = time.monotonic() - self.saved_at >= self.run.seconds_between_checkpoints
-        numbers = [outcome.loss, net.count(batch), overdue, self.interrupts.pending]
+        numbers = [float(outcome.loss), net.count(batch), overdue, self.interrupts.pending]
         grads, (loss, count, save_due, stop) = ranks.sum(net.engine, outcome.grads, numbers)
         if not math.isfinite(loss):
             raise FloatingPointError(f"The loss is {loss}.")
@@ -161,7 +162,7 @@ class Loop:
         due = state.update % self.every == 0 or state.update == self.steps
         if not (self.validate and due and state.update > max(history.validated_at, default=0)):
             return
-        score = ranks.from_first(None if ranks.rank else self.validate(state.averaged))
+        score = ranks.from_first(self.validate(state.averaged))
         if not math.isfinite(score):
             raise FloatingPointError(f"The validation loss is {score}.")
         with self.interrupts.held():

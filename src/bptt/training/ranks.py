@@ -1,13 +1,11 @@
 """Data parallelism: processes share out each batch's rows, and sum their gradients."""
 
-import math
 import os
+import sys
 import time
 from typing import Any
 
-import numpy as np
-
-from bptt.engines import Array, Engine
+from bptt.engines import Array, Engine, get_engine
 from bptt.engines.threads import available_cores, set_threads
 from bptt.extras import require
 
@@ -20,6 +18,10 @@ class Ranks:
     def rows(self, batch: int) -> tuple[int, int]:
         """Where this rank's share of a batch starts and stops."""
         return batch * self.rank // self.size, batch * (self.rank + 1) // self.size
+
+    def share(self, items: Any) -> Any:
+        """This rank's share of a list, or of an array's rows."""
+        return items[slice(*self.rows(len(items)))]
 
     def sum(
         self, engine: Engine, grads: dict[str, Array], numbers: list[float]
@@ -35,9 +37,12 @@ class Ranks:
 
 
 class MpiRanks(Ranks):
-    """The processes that `mpiexec` started. Those on one host share out its cores."""
+    """The processes that `mpiexec` started. Those on one host share out its cores.
 
-    def __init__(self, threads: int | None = None) -> None:
+    For `engine="gpu"` they share out its cards too. An uncaught exception ends them all.
+    """
+
+    def __init__(self, threads: int | None = None, engine: str = "cpu") -> None:
         self.mpi = require("mpi4py.MPI", "mpi")
         self.world = self.mpi.COMM_WORLD
         self.rank, self.size = self.world.rank, self.world.size
@@ -45,24 +50,29 @@ class MpiRanks(Ranks):
         own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         rivals = sum(bool(own & other) for other in host.allgather(own))  # 1 if bound apart.
         set_threads(threads or max(1, available_cores() // rivals))
-        self.buffer = np.empty(0)
+        if self.size > 1:
+            report = sys.excepthook
+
+            def report_and_abort(*error: Any) -> None:
+                report(*error)
+                self.abort(1)
+
+            sys.excepthook = report_and_abort
+        get_engine(engine).take_place(host.rank)
 
     def sum(
         self, engine: Engine, grads: dict[str, Array], numbers: list[float]
     ) -> tuple[dict[str, Array], list[float]]:
         """One all-reduce carries everything, as each costs a round trip."""
-        pieces = [engine.to_numpy(gradient).ravel() for gradient in grads.values()]
-        dtype = np.promote_types(pieces[0].dtype, np.float32)  # A summed loss overflows 16 bits.
-        pieces.append(np.array(numbers, dtype))
-        size = sum(map(len, pieces))
-        if (len(self.buffer), self.buffer.dtype) != (size, dtype):
-            self.buffer = np.empty(size, dtype)
-        self.world.Allreduce(self.mpi.IN_PLACE, np.concatenate(pieces, out=self.buffer))
-        summed, start = {}, 0
-        for name, gradient in grads.items():
-            stop = start + math.prod(gradient.shape)
-            summed[name], start = self.buffer[start:stop].reshape(gradient.shape), stop
-        return summed, self.buffer[start:].tolist()
+        pieces = [gradient.reshape(-1) for gradient in grads.values()]
+        # A summed loss would overflow 16 bits.
+        dtype = "float64" if pieces[0].itemsize == 8 else "float32"
+        everything = engine.to_numpy(engine.xp.concat([*pieces, engine.asarray(numbers, dtype)]))
+        self.world.Allreduce(self.mpi.IN_PLACE, everything)
+        totals, summed, start = engine.asarray(everything, dtype), {}, 0
+        for (name, gradient), piece in zip(grads.items(), pieces, strict=True):
+            summed[name] = totals[start : (start := start + len(piece))].reshape(gradient.shape)
+        return summed, everything[start:].tolist()
 
     def from_first(self, value: Any) -> Any:
         return self.world.bcast(value)

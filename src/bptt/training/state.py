@@ -55,8 +55,9 @@ class State:
     def follow_weights(self) -> None:
         """Move the running average on. Early on it forgets faster, to shed the random start."""
         if self.average:
-            share, latest = 1 - min(self.average, self.update / (self.update + 9)), self.net.weights
-            with self.averaged.editing() as weights:
+            share = 1 - min(self.average, self.update / (self.update + 9))
+            # `weights` would copy a GPU's arrays; `editing` lends them.
+            with self.averaged.editing() as weights, self.net.editing() as latest:
                 for name, average in weights.items():
                     self.net.engine.update(blend, [average, latest[name]], [share])
 

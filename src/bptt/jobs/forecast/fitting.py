@@ -44,7 +44,8 @@ def fit_ensemble(
 ) -> Fitted:
     """Train `model`, from the weights of `before` if there is one. `heads` are not held out."""
     _check_fits(model, recipe)
-    early, origins = panel.cut(0, heads), affordable(panel.origins(heads), model.shape)
+    whole = panel.on(model.members[0].engine)
+    early, origins = whole.cut(0, heads), affordable(panel.origins(heads), model.shape)
     if not len(origins) or not all(len(linear.cases_of(m, early)) for m in model.members):
         raise ValueError(
             "Training needs known values in the first four fifths of the rows, and the backtest "
@@ -55,9 +56,9 @@ def fit_ensemble(
     history = _fit_networks(model, early, recipe, seed, run, "network")[0]
     intervals, backtest = _judge(model, before, panel, origins, names)
 
-    _fit_linear(model, before, panel)
+    _fit_linear(model, before, whole)
     shorter = recipe._replace(steps=-(-recipe.steps // 2))
-    _fit_networks(model, panel, shorter, seed + 1, run, "on all rows, network")
+    _fit_networks(model, whole, shorter, seed + 1, run, "on all rows, network")
     return Fitted(intervals, backtest, history)
 
 

@@ -218,7 +218,7 @@ class Forecaster(Estimator):
         cases = evenly(cases_of(member, panel), 16)[::-1]
         if not len(cases) or member.network is None:
             raise ValueError("There is nothing to look at: give at least 2 known values.")
-        return Example(member.network, batch_of(member, panel, cases))
+        return Example(member.network, batch_of(member, panel.on(member.engine), cases))
 
     def _led_in(self, panel: Panel, data: RegularSeries) -> Panel:
         """New rows that carry on from the last training rows get those as their history."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bptt.data.windows import Panel, evenly, in_pieces
+from bptt.engines import Array
 from bptt.jobs.forecast.model import Member
 
 LEVEL_GAINS = (0.0, 0.05, 0.15, 0.3, 0.5, 0.75, 1.0)
@@ -22,18 +23,18 @@ AGEING, CALENDAR_FREEDOM = 0.25, 0.3
 OVERLAP = 1.4  # Windows share rows, so that a weight costs more than one degree of freedom.
 
 
-def examples(
-    member: Member, panel: Panel, cases: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def examples(member: Member, panel: Panel, cases: np.ndarray) -> tuple[Array, Array, Array, Array]:
     """x, the calendar, what follows in the units of x, and the weight of an error there.
 
-    A case is an origin for a joint member, and for any other, origin * targets + target.
+    A case is an origin for a joint member, and for any other, origin * targets + target. The
+    panel must be on the member's engine.
     """
     origins, target = (cases, None) if member.view.joint else np.divmod(cases, panel.targets)
     window = panel.past(origins, member.view.lookback, member.season, target)
     x, frame = member.normalised(window, panel.offsets(origins, target))
     future, known = panel.future(origins, member.horizon, target)
-    return x, panel.calendar[origins], frame.into(future), known * frame.scale
+    weights = member.engine.asarray(known, "float32") * frame.scale
+    return x, panel.calendar_at(origins), frame.into(future), weights
 
 
 def cases_of(member: Member, panel: Panel) -> np.ndarray:
@@ -77,7 +78,7 @@ def fit_smoother(member: Member, panel: Panel) -> None:
     )
     x, future, weights = (
         a[:, :, :targets].swapaxes(0, 1).reshape(a.shape[1], -1).copy()
-        for a in (x, future, weights)
+        for a in map(member.engine.to_numpy, (x, future, weights))
     )
     trials = []
     for season in {1, member.season if member.season <= lookback else 1}:
@@ -111,9 +112,11 @@ def fit_ridge(member: Member, panel: Panel) -> None:
     holed = []
     for piece in in_pieces(cases, inputs + outputs):
         x, calendar, future, weights = examples(member, panel, piece)
+        own = member.features(x, calendar), future - member.baseline(x, calendar), weights
+        features, errors, weights = map(member.engine.to_numpy, own)
         weight, unknown = weights.max(axis=(1, 2))[:, None], (weights == 0).reshape(len(x), -1)
-        features = np.c_[member.features(x, calendar) * weight, weight]
-        errors = (future - member.baseline(x, calendar)).reshape(len(x), -1) * weight * ~unknown
+        features = np.c_[features * weight, weight]
+        errors = errors.reshape(len(x), -1) * weight * ~unknown
         gram += features.T @ features
         cross += features.T @ errors
         total += float(np.square(errors).sum(dtype=float))

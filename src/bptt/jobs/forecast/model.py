@@ -18,6 +18,7 @@ import numpy as np
 
 from bptt.cells import named_cell
 from bptt.data.windows import Panel, in_pieces
+from bptt.engines import Array
 from bptt.gradients import Network
 from bptt.nn import Dense, Linear, Recurrent
 
@@ -47,18 +48,22 @@ class Frame(NamedTuple):
     offset: Any  # From the raw zero to the series' centre; None if there is no bend.
     anchor: Any
     scale: Any
+    xp: Any = np  # The namespace of the arrays.
 
-    def into(self, values: np.ndarray) -> np.ndarray:
+    @property
+    def stretch(self) -> Array:
+        return self.xp.sqrt(self.offset * self.offset + KNEE**2)
+
+    def into(self, values: Array) -> Array:
         if self.offset is not None:
-            values = np.hypot(self.offset, KNEE) * np.arcsinh((values + self.offset) / KNEE)
+            values = self.stretch * self.xp.asinh((values + self.offset) / KNEE)
         return (values - self.anchor) / self.scale
 
-    def out_of(self, x: np.ndarray) -> np.ndarray:
+    def out_of(self, x: Array) -> Array:
         if self.offset is None:
             return self.anchor + self.scale * x
-        stretch = np.hypot(self.offset, KNEE)
-        move = np.clip(self.scale * x / stretch, -MOST_MOVE, MOST_MOVE)
-        return KNEE * np.sinh(self.anchor / stretch + move) - self.offset
+        move = (self.scale * x / self.stretch).clip(-MOST_MOVE, MOST_MOVE)
+        return KNEE * self.xp.sinh(self.anchor / self.stretch + move) - self.offset
 
 
 class Shape(NamedTuple):
@@ -78,13 +83,17 @@ class Shape(NamedTuple):
 
 
 class Member:
-    """A linear map from the window to the whole horizon, and perhaps a network that corrects it."""
+    """A linear map from the window to the whole horizon, and perhaps a network that corrects it.
+
+    It computes on its engine's arrays.
+    """
 
     def __init__(self, shape: Shape, view: View, dropout: float, engine: str, seed: int) -> None:
         self.view, self.horizon, self.season = view, shape.horizon, shape.season
         self.channels, self.targets = (shape.channels, shape.targets) if view.joint else (1, 1)
         outputs = self.horizon * self.targets
         self.linear = Linear(view.lookback * self.channels + shape.calendar, outputs, engine=engine)
+        self.engine = self.linear.engine
         self.network: Network | None = None
         if view.patch:
             size, step = shape.hidden, view.patch * self.channels + shape.calendar
@@ -100,31 +109,31 @@ class Member:
                 layer, outputs, "mae", encoder=encoder, pooling="last", dropout=dropout
             )
 
-    def normalised(self, window: np.ndarray, offset: np.ndarray) -> tuple[np.ndarray, Frame]:
+    def normalised(self, window: Array, offset: np.ndarray) -> tuple[Array, Frame]:
         """x, and its frame. Only targets are changed: an input's level may be what matters."""
-        x = window[:, -self.view.lookback :].copy()
-        own = x[:, :, : self.targets]
-        frame = Frame(offset if self.view.bent else None, np.float32(0), np.float32(1))
-        own[...] = frame.into(own)
+        xp, x = self.engine.xp, window[:, -self.view.lookback :]
+        frame = Frame(self.engine.asarray(offset, "float32") if self.view.bent else None, 0, 1, xp)
+        own = frame.into(x[:, :, : self.targets])
         if self.view.anchor == "last":
-            frame = frame._replace(anchor=own[:, -1:].copy())
+            frame = frame._replace(anchor=own[:, -1:])
         else:
-            scale = own.std(axis=1, keepdims=True) + LEAST_SCALE
-            frame = frame._replace(anchor=own.mean(axis=1, keepdims=True), scale=scale)
-        own[...] = (own - frame.anchor) / frame.scale
-        return x, frame
+            scale = xp.std(own, axis=1, keepdims=True) + LEAST_SCALE
+            frame = frame._replace(anchor=xp.mean(own, axis=1, keepdims=True), scale=scale)
+        own = (own - frame.anchor) / frame.scale
+        return xp.concat([own, x[:, :, self.targets :]], axis=2), frame
 
-    def features(self, x: np.ndarray, calendar: np.ndarray) -> np.ndarray:
+    def features(self, x: Array, calendar: Array) -> Array:
         """What the linear map reads."""
-        return np.concatenate([x.reshape(len(x), -1), calendar], axis=1)
+        return self.engine.xp.concat([x.reshape(len(x), -1), calendar], axis=1)
 
-    def patches(self, x: np.ndarray, calendar: np.ndarray) -> np.ndarray:
+    def patches(self, x: Array, calendar: Array) -> Array:
         """What the network reads: the whole patches that end at the origin, oldest first."""
-        steps = self.view.lookback // self.view.patch
+        xp, steps = self.engine.xp, self.view.lookback // self.view.patch
         patches = x[:, -steps * self.view.patch :].reshape(len(x), steps, -1)
-        return np.concatenate([patches, calendar[:, None].repeat(steps, axis=1)], axis=2)
+        dates = xp.broadcast_to(calendar[:, None], (len(x), steps, calendar.shape[1]))
+        return xp.concat([patches, dates], axis=2)
 
-    def baseline(self, x: np.ndarray, calendar: np.ndarray) -> np.ndarray:
+    def baseline(self, x: Array, calendar: Array) -> Array:
         """The linear map's forecast, in the units of x."""
         return self._by_step(self.linear(self.features(x, calendar)))
 
@@ -139,19 +148,20 @@ class Member:
         if not self.view.joint:
             window = window.transpose(0, 2, 1).reshape(-1, time, 1)
             offset, calendar = offset.reshape(-1, 1, 1), calendar.repeat(channels, axis=0)
-        x, frame = self.normalised(window, offset)
+        to_numpy, calendar = self.engine.to_numpy, self.engine.asarray(calendar, "float32")
+        x, frame = self.normalised(self.engine.asarray(window, "float32"), offset)
         baseline = self.baseline(x, calendar)
         parts = np.zeros((2, len(x), self.horizon, self.targets), np.float32)
-        parts[0] = frame.out_of(baseline)
+        parts[0] = to_numpy(frame.out_of(baseline))
         if corrected and self.network is not None:
             correction = self._by_step(self.network(self.patches(x, calendar))[0])
-            parts[1] = frame.out_of(baseline + correction) - parts[0]
+            parts[1] = to_numpy(frame.out_of(baseline + correction)) - parts[0]
         if self.view.joint:
             return parts
         return parts.reshape(2, origins, channels, -1).transpose(0, 1, 3, 2)
 
-    def _by_step(self, outputs: Any) -> np.ndarray:
-        return self.linear.engine.to_numpy(outputs).reshape(-1, self.horizon, self.targets)
+    def _by_step(self, outputs: Array) -> Array:
+        return outputs.reshape(-1, self.horizon, self.targets)
 
     def modules(self) -> dict[str, Any]:
         return {"linear.": self.linear} | ({"network.": self.network} if self.network else {})

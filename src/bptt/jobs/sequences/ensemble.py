@@ -127,7 +127,7 @@ class Ensemble(Estimator):
             trained, validate = weights.copy(), None
             if self.kind == "regress" and len(held := recipe.watched_fold(len(x), i, seed)):
                 validate = member.validation(
-                    seen.take(held), np.asarray(targets)[held], weights[held]
+                    seen.take(held), np.asarray(targets)[held], weights[held], run.ranks
                 )
                 trained[held] = 0
             history = train(

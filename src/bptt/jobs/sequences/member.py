@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bptt.data.ragged import Ragged, Shuffled, by_length
+from bptt.engines import Array
 from bptt.gradients import Batch, Network
 from bptt.jobs.sequences.recipe import LONGEST, View
 from bptt.jobs.sequences.signals import Filters, patches
 from bptt.nn import Noise
-from bptt.training.limits import check_memory
+from bptt.training.limits import check_memory, kept_on
+from bptt.training.ranks import Ranks
 
 STEPS_AT_ONCE = 4096
 FEWEST_ROWS = 4  # Fewer take kernels that round differently, so a case alone would get other bits.
@@ -27,7 +29,7 @@ class Member(NamedTuple):
     def sees(self, x: Ragged) -> Ragged:
         return x if self.filters is None else self.filters(x)
 
-    def whole(self, seen: Ragged, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def whole(self, seen: Ragged, rows: np.ndarray) -> tuple[Array, np.ndarray]:
         """The network's input for these rows, and its lengths."""
         return patches(seen, rows, np.zeros_like(rows), seen.lengths[rows], self.patch)
 
@@ -57,38 +59,46 @@ class Member(NamedTuple):
         return by_length(lengths, STEPS_AT_ONCE * span)
 
     def validation(
-        self, seen: Ragged, targets: np.ndarray, weights: np.ndarray
+        self, seen: Ragged, targets: np.ndarray, weights: np.ndarray, ranks: Ranks
     ) -> Callable[[Network], float]:
-        """A function that gives a network's mean loss on these cases."""
+        """A function that gives a network's mean loss on these cases, which the ranks share out."""
+        engine, own = self.network.engine, ranks.share(np.arange(len(seen)))
+        seen, weights, batches = seen.on(engine), weights / weights.sum(), []
+        for places in by_length(seen.lengths[own], STEPS_AT_ONCE * self.patch):
+            x, lengths = self.whole(seen, rows := own[places])
+            batch = Batch(x, targets[rows], lengths=lengths, weights=weights[rows])
+            batches.append(self.network.checked(batch)._asdict())
 
         def loss(net: Network) -> float:
-            total = 0.0
-            for rows in by_length(seen.lengths, STEPS_AT_ONCE * self.patch):
-                x, lengths = self.whole(seen, rows)
-                total += net.loss(x, targets[rows], lengths=lengths, weights=weights[rows])
-            return total / targets.shape[1]
+            total = sum(net.loss(**batch) for batch in batches)
+            return sum(ranks.from_all(total)) / targets.shape[1]
 
-        weights = weights / weights.sum()
         return loss
 
     def training_batches(
         self, seen: Ragged, targets: np.ndarray | Ragged, order: Shuffled, view: View
     ) -> Callable[[int], Batch]:
+        """The data stays on the engine. The host only chooses the rows, and where each is cut."""
+        engine = self.network.engine
+        seen = seen.on(engine)
+        answers = targets.on(engine) if isinstance(targets, Ragged) else kept_on(engine, targets)
         if words := seen.values.dtype.kind == "i":
             # Rare features are dropped most, which teaches the network to do without unseen ones.
-            kept = (1 - view.noise) * (1 - 1 / (1 + np.bincount(seen.values.ravel())))
+            rarity = 1 / (1 + np.bincount(seen.values.ravel()))
+            kept = engine.asarray((1 - view.noise) * (1 - rarity), "float32")
 
         def batch(update: int) -> Batch:
-            rows, rng = order(update), Noise(order.seed, update).generator("disturbance")
+            rows, noise = order(update), Noise(order.seed, update)
+            rng = noise.generator("stretches")
             first, stop = _stretches(rng, seen.lengths[rows], view.cut, LONGEST * self.patch)
             x, lengths = patches(seen, rows, first, stop, self.patch)
             if words:
-                x *= rng.random(x.shape, np.float32) < kept[x]
+                x *= noise.uniform(engine, "disturbance", x.shape) < engine.take(kept, x)
             elif view.noise:
-                x += (rng.random(x.shape, np.float32) - 0.5) * (view.noise * 12**0.5)
-            if isinstance(targets, Ragged):
-                return Batch(x, targets.padded(rows, first, stop, x.shape[1]), lengths=lengths)
-            return Batch(x, targets[rows], lengths=lengths)
+                x += (noise.uniform(engine, "disturbance", x.shape) - 0.5) * (view.noise * 12**0.5)
+            if isinstance(answers, Ragged):
+                return Batch(x, answers.padded(rows, first, stop, x.shape[1]), lengths=lengths)
+            return Batch(x, engine.take(answers, engine.asarray(rows, "int64")), lengths=lengths)
 
         return batch
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bptt.data.ragged import Ragged, by_length
-from bptt.engines import get_engine
+from bptt.engines import Array, get_engine
 
 STRAIGHT = 4.0  # Scaling is nearly linear up to this many median distances from the median.
 TAPS = np.arange(-4, 5)
@@ -168,11 +168,11 @@ class Filters(NamedTuple):
 
 def patches(
     x: Ragged, rows: np.ndarray, first: np.ndarray, stop: np.ndarray, patch: int
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Array, np.ndarray]:
     """Steps first..stop of the rows as (rows, patches, patch * channels), and the rows' lengths.
 
     A row's last step is repeated to fill its last patch.
     """
     lengths = -(-(stop - first) // patch)
-    padded = x.padded(rows, first, stop, lengths.max() * patch)
-    return padded.reshape(len(rows), lengths.max(), -1), lengths
+    time = int(lengths.max())
+    return x.padded(rows, first, stop, time * patch).reshape(len(rows), time, -1), lengths
