@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from processes import run
+from processes import needs_mpi, on_two_ranks
 from safetensors.numpy import load_file
 
 import bptt
@@ -19,7 +19,6 @@ from bptt.training import AdamW
 QUICK = "--steps 6 --hidden 8 --batch 5"
 OPTIONS = {"forecast": f"{QUICK} --target b --horizon 2"}
 OPTIONS |= dict.fromkeys(["classify", "regress", "tag"], f"{QUICK} --members 2")
-MPIEXEC = Path(sys.executable).with_name("mpiexec")
 
 
 @pytest.fixture(autouse=True)
@@ -59,14 +58,13 @@ def test_stopping_again_and_again_ends_with_the_same_file(job, monkeypatch):
     assert Path("broken").read_bytes() == Path("whole").read_bytes()
 
 
-@pytest.mark.skipif(not MPIEXEC.exists(), reason="needs the mpich wheel")
+@needs_mpi
 def test_two_ranks_train_the_same_models_and_one_of_them_prints(capsys):
     for job in OPTIONS:
         main(command(job, f"one-{job}"))
     commands = [[*command(job, f"two-{job}"), "--mpi"] for job in OPTIONS]
     code = f"from bptt.cli import main\nfor command in {commands}: main(command)"
-    launch = [MPIEXEC, "-launcher", "fork", "-hosts", "127.0.0.1", "-n", "2"]
-    done = run([*launch, sys.executable, "-c", code])
+    done = on_two_ranks(sys.executable, "-c", code)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("\n") == capsys.readouterr().out.count("\n")
     assert done.stderr.count("Trained in") == len(OPTIONS)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from judges import assert_close
-from processes import BPTT, python, run
+from processes import BPTT, needs_mpi, on_two_ranks, python, run
 
 import bptt
 from bptt.cli import main
@@ -129,14 +129,6 @@ def test_under_a_memory_cap_work_is_refused_before_it_starts(folder):
     done = run(["bash", "-c", 'ulimit -v 3000000; exec "$@"', "-", *command])
     assert done.returncode == 1
     assert "GB is available. Lower --hidden" in done.stderr
-
-
-MPIEXEC = Path(sys.executable).with_name("mpiexec")
-needs_mpi = pytest.mark.skipif(not MPIEXEC.exists(), reason="needs the mpich wheel")
-
-
-def on_two_ranks(*command):
-    return run([MPIEXEC, "-launcher", "fork", "-hosts", "127.0.0.1", "-n", "2", *command])
 
 
 @needs_mpi

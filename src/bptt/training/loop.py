@@ -53,8 +53,8 @@ def train(
         try:
             loop.finish(label)
         except KeyboardInterrupt:
-            loop.save()
-            run.ranks.from_first(None)  # A rank that left now would end rank 0 as it wrote.
+            if run.ranks.size == 1:  # Several can save only when all have agreed to stop.
+                loop.save()
             raise
         except FloatingPointError as error:
             run.failure = loop.diagnosis(error)
@@ -81,12 +81,9 @@ class Loop:
         """Go on from the run's checkpoint, if that holds this stage."""
         net = self.state.net
         first_batch = net.engine.to_numpy(self._batch(0).x).tobytes()
-        self.identity = {
-            "steps": self.steps,
-            "seed": self.seed,
-            "the data's checksum": zlib.crc32(first_batch),
-            "the number of weights": net.weight_count,
-        }
+        facts = {"steps": self.steps, "seed": self.seed, "the number of weights": net.weight_count}
+        self.run.ranks.check_alike(facts)  # Not the checksum: machines may round differently.
+        self.identity = {**facts, "the data's checksum": zlib.crc32(first_batch)}
         if saved := self.run.next_stage():
             self.run.check_same(saved[1]["stage"], self.identity)
             self.state.restore(saved, self.run.ranks)
@@ -102,6 +99,8 @@ class Loop:
                 rate = state.optimizer.current_rate
                 save_due, stop = self._update()
                 if stop:
+                    self.save()
+                    run.ranks.from_first(None)  # A rank that left now would end rank 0 as it wrote.
                     raise KeyboardInterrupt
                 self._validate_if_due()
                 latest = history.validation[-1] if history.validation else None

@@ -35,6 +35,17 @@ class Ranks:
     def from_all(self, value: Any) -> list[Any]:
         return [value]
 
+    def check_alike(self, facts: dict[str, Any]) -> None:
+        """Ranks that set out on different work would come to wait for each other for ever."""
+        first, *others = self.from_all(facts)
+        for rank, own in enumerate(others, 1):
+            for name in {**first, **own}:
+                if own.get(name) != first.get(name):
+                    raise ValueError(
+                        f"The ranks differ in {name}: {first.get(name)} on rank 0, but "
+                        f"{own.get(name)} on rank {rank}. Give them the same data and settings."
+                    )
+
 
 class MpiRanks(Ranks):
     """The processes that `mpiexec` started. Those on one host share out its cores.
@@ -49,7 +60,9 @@ class MpiRanks(Ranks):
         host = self.world.Split_type(self.mpi.COMM_TYPE_SHARED)
         own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         rivals = sum(bool(own & other) for other in host.allgather(own))  # 1 if bound apart.
-        set_threads(threads or max(1, available_cores() // rivals))
+        set_threads(threads := threads or max(1, available_cores() // rivals))
+        # NumPy's BLAS would take every core in every rank, and then run a hundred times slower.
+        require("threadpoolctl", "mpi").threadpool_limits(threads)
         if self.size > 1:
             report = sys.excepthook
 
@@ -64,6 +77,8 @@ class MpiRanks(Ranks):
         self, engine: Engine, grads: dict[str, Array], numbers: list[float]
     ) -> tuple[dict[str, Array], list[float]]:
         """One all-reduce carries everything, as each costs a round trip."""
+        if self.size == 1:
+            return grads, numbers
         pieces = [gradient.reshape(-1) for gradient in grads.values()]
         # A summed loss would overflow 16 bits.
         dtype = "float64" if pieces[0].itemsize == 8 else "float32"

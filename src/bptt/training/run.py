@@ -46,6 +46,7 @@ class Run:
             self._stage, self._seed = -1, None
             self._unwritten = False
             self.began = time.monotonic()
+            self.ranks.check_alike({**self.identity, "--resume": self.resume})
             if self.resume:
                 found = self._read() if self.ranks.rank == 0 else None
                 self._stages, self._seed = self.ranks.from_first(found)

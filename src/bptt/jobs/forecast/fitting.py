@@ -55,6 +55,7 @@ def fit_ensemble(
     _fit_linear(model, before, early)
     history = _fit_networks(model, early, recipe, seed, run, "network")[0]
     intervals, backtest = _judge(model, before, panel, origins, names)
+    model.blend = run.ranks.from_first(model.blend)  # It says which networks train on.
 
     _fit_linear(model, before, whole)
     shorter = recipe._replace(steps=-(-recipe.steps // 2))
