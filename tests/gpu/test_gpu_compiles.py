@@ -11,6 +11,7 @@ pytest.importorskip("triton")
 
 CASES = {  # Each design and each type is met once, and the two passes with lengths and resets.
     "80": {"gru,bfloat16,8,300,ragged": "held", "adam": None, "uniform": None},
+    "86": {"rnn,float16,64,256": "held", "rnn,tf32,32,1024": "stream"},  # Little shared memory.
     "90": {"lstm,float16,3,20,ragged,both": "row", "relu,float32,8,2100": "stream"},
 }
 

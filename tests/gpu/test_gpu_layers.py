@@ -105,6 +105,19 @@ def test_both_directions(monkeypatch, ragged, resets):
     compare("tanh", 4, 5, 3, 6, 1, True, ragged=ragged, resets=resets)
 
 
+def test_both_directions_with_a_launch_for_each_step(monkeypatch):
+    monkeypatch.setattr(plans, "choose", lambda *_: PLANS["held"])
+    monkeypatch.setattr(sweep, "card_of", lambda _: Card(1, 0))
+    compare("lstm", 2, 2, 3, 20, 1, True)
+
+
+def test_a_callers_autocast_changes_nothing():
+    net = bptt.Network(bptt.RNN(2, 3, engine="gpu"), 2)
+    expected = net.gradients(np.ones((1, 2, 2)), [[0, 1]])
+    with torch.autocast(net.engine.device.type, torch.bfloat16):
+        torch.testing.assert_close(net.gradients(np.ones((1, 2, 2)), [[0, 1]]), expected)
+
+
 def test_a_stack_with_dropout_and_no_bias(monkeypatch):
     monkeypatch.setattr(plans, "choose", lambda *_: Plan("held", 32, 4, 2, 16, 1))
     compare("gru", 4, 2, 3, 6, 2, True, dropout=0.3, weight_dropout=0.3, bias=False)
@@ -211,7 +224,7 @@ def test_float32_is_exact_unless_the_user_allows_tf32(request):
 @pytest.mark.parametrize("kind", ["tanh", "gru", "lstm", "odd"])
 @pytest.mark.parametrize(("batch", "hidden"), [(33, 100), (33, 300), (260, 1000), (5, 2500)])
 def test_the_chosen_plans_and_their_barriers_on_a_card(kind, dtype, batch, hidden):
-    compare(kind, batch, 9, 11, hidden, 1, hidden < 500, dtype=dtype)
+    compare(kind, batch, 9, 11, hidden, 1, batch < 100, dtype=dtype)
 
 
 @needs_card

@@ -184,6 +184,13 @@ def test_packed_sequences_and_hooks_that_copy_what_is_saved():
     torch.testing.assert_close(*found, check_device=False)
 
 
+def test_a_gradient_that_is_zero_but_has_no_memory():
+    module = bptt.torch.RNN(3, 4, device=DEVICE)
+    y, h = module(torch.ones(2, 1, 3, device=DEVICE))
+    grads = torch.autograd.grad(y.sgn().sum() + h.sgn().sum(), [*module.parameters()])
+    assert not any(gradient.any() for gradient in grads)
+
+
 def test_data_that_the_card_cannot_hold_is_refused(monkeypatch):
     monkeypatch.setattr(type(get_engine("gpu")), "free_memory", lambda _: 11_000_000)
     with pytest.raises(MemoryError, match="Keeping the data on the GPU"):

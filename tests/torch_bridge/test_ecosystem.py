@@ -105,6 +105,20 @@ def test_no_grad_and_inference_mode():
         assert_close(y, expected)
 
 
+def test_only_an_ordinary_call_goes_round_the_dispatcher(monkeypatch):
+    assert bptt.torch.GRU(3, 4, device="meta")(X.to("meta"))[0].shape == (7, 4, 4)
+    model = Model()
+    with torch.profiler.profile() as profile:
+        gradients(model, model(X))
+    assert {"bptt::scan", "bptt::scan_backward"} <= {event.name for event in profile.events()}
+    with torch.inference_mode(), torch.enable_grad():
+        assert not model.layer(torch.ones(2, 1, 5))[0].requires_grad
+    monkeypatch.setattr("bptt.torch.operators.scan", None)
+    monkeypatch.setattr("bptt.torch.operators.scan_backward", None)
+    judge = Model(nn.LSTM)
+    assert_close(gradients(model, model(X)), gradients(judge, judge(X)))
+
+
 def test_autocast_and_16_bit_modules_compute_in_float32():
     model = Model()
     expected = gradients(model, model(X))

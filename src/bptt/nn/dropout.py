@@ -28,7 +28,7 @@ class Noise(NamedTuple):
     def uniform(self, engine: Engine, purpose: str, shape: tuple[int, ...]) -> Array:
         """Numbers from 0 to 1, drawn where the engine's arrays are. The first axis is the batch."""
         stream = int(self.seed) % 2**63, int(self.update), zlib.crc32(purpose.encode())
-        return engine.uniform(stream, self.first_row * math.prod(shape[1:]), shape)
+        return engine.uniform(stream, int(self.first_row) * math.prod(shape[1:]), shape)
 
 
 def mask(module: Module, noise: Noise, purpose: str, shape: tuple[int, ...], rate: float) -> Array:

@@ -5,6 +5,8 @@ hand, since `register_autograd` walks trees of arguments for longer than a small
 the same reason an ordinary eager call, which nothing traces, goes round PyTorch's dispatcher.
 """
 
+from functools import partial, reduce
+from operator import or_
 from typing import Any, NoReturn
 
 import torch
@@ -27,31 +29,35 @@ _library.define(
 scan, scan_backward = torch.ops.bptt.scan.default, torch.ops.bptt.scan_backward.default
 
 
-PLAIN = {Tensor, torch.nn.Parameter}
+# A tensor with any other key is more than its memory: lazily zero or negated, batched, or fake.
+_ORDINARY = ["CPU", "CUDA", "ADInplaceOrView", "AutogradCPU", "AutocastCPU", "AutocastCUDA"]
+UNUSUAL_KEYS = ~reduce(
+    or_, (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, k)).raw_repr() for k in _ORDINARY)
+)
 
 
 def run(x: Tensor, state: list, weights: list, *settings: Any) -> list[Tensor]:
     """`scan`, by the shortest way."""
     if _traced(x, *state, *weights):
         return scan(x, state, weights, *settings)
-    return _differentiable_scan(x, state, weights, *settings)
+    return _differentiably(passes.forward, x, state, weights, *settings)
 
 
-def _traced(*tensors: Tensor) -> bool:
-    """Whether a compiler, a mode or a subclass of tensor wants to see the operator."""
-    return (
+def _traced(*tensors: Tensor | None) -> bool:
+    """Whether a compiler, a mode, a profiler or an unusual tensor needs the dispatcher."""
+    if (
         torch.compiler.is_compiling()
-        or not PLAIN.issuperset(map(type, tensors))
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._is_torch_function_mode_enabled()
+        or torch.overrides.has_torch_function(tensors)
+        or torch._C._len_torch_dispatch_stack()
         or torch._C._is_tracing()
-    )
-
-
-def _below_autograd(x: Tensor, state: Any, weights: Any, *settings: Any) -> list[Tensor]:
-    with torch._C._AutoDispatchBelowAutograd():
-        function = scan if _traced(x, *state, *weights) else passes.forward
-        return function(x, state, weights, *settings)
+        or torch.autograd.profiler._is_profiler_enabled
+    ):
+        return True
+    keys = 0
+    for tensor in tensors:
+        if tensor is not None:
+            keys |= torch._C._dispatch_keys(tensor).raw_repr()
+    return bool(keys & UNUSUAL_KEYS)
 
 
 def refuse(what: str) -> NoReturn:
@@ -68,8 +74,11 @@ def _watched() -> bool:
 
 class Forward(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, settings: tuple, states: int, x: Tensor, *rest: Tensor) -> tuple:
-        outputs = _below_autograd(x, rest[:states], rest[states:], *settings)
+    def forward(
+        ctx: Any, function: Any, settings: tuple, states: int, x: Tensor, *rest: Tensor
+    ) -> tuple:
+        with torch._C._AutoDispatchBelowAutograd():
+            outputs = function(x, rest[:states], rest[states:], *settings)
         ctx.save_for_backward(outputs[-1], *settings[:2], x, *rest)
         ctx.set_materialize_grads(False)
         ctx.states, ctx.settings = states, settings[2:-1]
@@ -80,11 +89,11 @@ class Forward(torch.autograd.Function):
         ticket, lengths, resets, x, *rest = ctx.saved_tensors
         layer = x, rest[: ctx.states], rest[ctx.states :], lengths, resets, *ctx.settings
         with torch._C._AutoDispatchBelowAutograd():
-            function: Any = scan_backward if _traced(ticket, x, *rest) else passes.backward
+            function: Any = scan_backward if _traced(x, *d_outputs) else passes.backward
             grads = function(d_outputs[:-1], ticket, *layer)
         if _watched():
             grads = FirstDerivative.apply(grads, x, *rest, *d_outputs)
-        return None, None, *grads
+        return None, None, None, *grads
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> NoReturn:
@@ -105,10 +114,12 @@ class FirstDerivative(torch.autograd.Function):
     jvp = backward
 
 
-def _differentiable_scan(x: Tensor, state: list, weights: list, *settings: Any) -> list[Tensor]:
-    if _watched():
-        return list(Forward.apply(settings, len(state), x, *state, *weights))
-    return _below_autograd(x, state, weights, *settings)
+def _differentiably(function: Any, x: Tensor, state: list, weights: list, *settings: Any) -> Any:
+    """`function` is the operator, or what it comes to."""
+    if _watched() and not torch.is_inference_mode_enabled():
+        return list(Forward.apply(function, settings, len(state), x, *state, *weights))
+    with torch._C._AutoDispatchBelowAutograd():
+        return function(x, state, weights, *settings)
 
 
 def _scan_shapes(x: Tensor, state: list, weights: list, *settings: Any) -> list[Tensor]:
@@ -126,7 +137,7 @@ def _gradient_shapes(
 
 
 _library.impl("scan", passes.forward, "CompositeExplicitAutograd")
-_library.impl("scan", _differentiable_scan, "Autograd")
+_library.impl("scan", partial(_differentiably, scan), "Autograd")
 _library.impl("scan_backward", passes.backward, "CompositeExplicitAutograd")
 torch.library.register_fake(scan, _scan_shapes, lib=_library)
 torch.library.register_fake(scan_backward, _gradient_shapes, lib=_library)

@@ -91,7 +91,9 @@ def backward(
     if not hasattr(ticket.untyped_storage(), "kept"):
         layer = x, state, weights, lengths, resets, cell, directions, batch_first
         ticket = forward(*layer, keep=True)[-1]
-    kept, (dy, *d_last) = ticket.untyped_storage().kept, d_outputs
+    kept = ticket.untyped_storage().kept
+    # The dispatcher leaves these as they come, and a lazy zero has no memory for a kernel to read.
+    dy, *d_last = [None if d is None or d._is_zerotensor() else d.resolve_neg() for d in d_outputs]
     dy = x.new_zeros(kept.shapes[1]) if dy is None else dy
     _check_tensors(kept, [x, dy, *weights, *d_last], kept.shapes)
     each = _by_direction(weights, directions)

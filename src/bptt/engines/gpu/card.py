@@ -1,6 +1,7 @@
 """What the kernels run on: a card, or Triton's interpreter."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,17 @@ def find_device() -> torch.device:
 def wants_exact(dtype: torch.dtype) -> bool:
     """Whether products keep float32's precision. cuBLAS obeys the same setting of PyTorch's."""
     return dtype == torch.float32 and torch.backends.cuda.matmul.fp32_precision != "tf32"
+
+
+def in_own_type(function: Callable) -> Callable:
+    """Keep a caller's `torch.autocast` from narrowing the function's products."""
+
+    @wraps(function)
+    def guarded(*arguments: Any) -> Any:
+        with torch._C._DisableAutocast():
+            return function(*arguments)
+
+    return guarded
 
 
 def on_card(tensor: torch.Tensor) -> bool:

@@ -11,7 +11,7 @@ from torch import Tensor
 from bptt.cells import Cell
 from bptt.engines.contract import Engine, Scan, Weights
 from bptt.engines.gpu import elementwise
-from bptt.engines.gpu.card import find_device, upload
+from bptt.engines.gpu.card import find_device, in_own_type, upload
 from bptt.engines.gpu.scan import GpuScan
 
 
@@ -76,7 +76,7 @@ class GpuEngine(Engine):
         return GpuScan(cell, directions)
 
     def affine(self, weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
-        return lambda a: a @ weight if bias is None else torch.addmm(bias, a, weight)
+        return in_own_type(lambda a: a @ weight if bias is None else torch.addmm(bias, a, weight))
 
     def update(self, rule: Callable, arrays: Sequence[Tensor], numbers: Sequence[float]) -> None:
         elementwise.update(rule, arrays, numbers)

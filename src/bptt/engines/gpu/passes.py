@@ -1,8 +1,8 @@
 """One layer's two passes: the products over all steps at once, and a sweep for each direction.
 
 A short layer takes less time on the card than its launches take on the host, so nothing here is
-copied or filled unless it must be. In particular a tape keeps neither x nor the weights:
-`backward` is given them again, as they were.
+copied or filled unless it must be. A tape keeps no weights, and x only where that had to be put in
+order or cleared: `backward` is given both again, as they were.
 
 A state is a tensor of (directions, batch, hidden) for each of the cell's arrays, contiguous along
 its last two axes. In one that is only read, None stands for zeros. Weights are contiguous.
@@ -17,7 +17,7 @@ from torch import Tensor
 from bptt.cells import Cell
 from bptt.engines.contract import Weights
 from bptt.engines.gpu.blocks import blocks_of
-from bptt.engines.gpu.card import INTERPRETED, wants_exact
+from bptt.engines.gpu.card import INTERPRETED, in_own_type, wants_exact
 from bptt.engines.gpu.orders import Order, orders_of
 from bptt.engines.gpu.sweep import sweep_for
 
@@ -38,6 +38,7 @@ class Tape(NamedTuple):
     directions: list[Direction]
 
 
+@in_own_type
 def forward(
     cell: Cell,
     weights: Sequence[Weights],
@@ -59,13 +60,13 @@ def forward(
     x = x.contiguous()
 
     kept, outputs = [], []
-    for d, (order, w) in enumerate(zip(orders, weights, strict=True)):
+    for order, w in zip(orders, weights, strict=True):
         own = order.turned(x)
         projected = torch.nn.functional.linear(own, w.input)
         states = x.new_empty(time + 1, batch, cell.states, hidden)
         saved = x.new_empty(time, batch, cell.saved, hidden) if keep else None
         arrays = projected, w.input_bias, w.hidden_bias, _recurrent(w), states, saved
-        sweep(arrays, _of(first, d), _of(last, d), order.lengths, order.resets, time)
+        sweep(arrays, first, last, order, time)
         kept.append(Direction(order, None if own is given else own, states, saved))
         step, row = states.stride()[:2]
         y = order.turned(states.as_strided((time, batch, hidden), (step, row, 1), step))
@@ -77,6 +78,7 @@ def forward(
     return y, Tape(cell, exact, batch_first, kept) if keep else None
 
 
+@in_own_type
 def backward(
     tape: Tape,
     weights: Sequence[Weights],
@@ -105,7 +107,7 @@ def backward(
         d_pres = dy.new_empty(positions + batch, width)  # The last step is read, and discarded.
         d_bias = dy.new_empty(batch, width, dtype=torch.float32)
         arrays = order.turned(own_dy).contiguous(), d_pres, d_bias, _recurrent(w), states, saved
-        sweep(arrays, _of(d_last, d), _of(d_first, d), order.lengths, order.resets, time)
+        sweep(arrays, d_last, d_first, order, time)
 
         h = states.as_strided((positions, hidden), (cell.states * hidden, 1))
         if order.resets is not None:
@@ -128,13 +130,6 @@ def backward(
         dxs.append(order.turned(dx))
     dx = sum(dxs[1:], dxs[0])
     return grads, dx.transpose(0, 1) if batch_first else dx
-
-
-def _of(state: Any, direction: int) -> Any:
-    """A kernel takes only addresses, and the first direction's is that of the whole."""
-    if not direction:
-        return state
-    return tuple(None if part is None else part[direction] for part in state)
 
 
 def _recurrent(weights: Weights) -> Tensor:

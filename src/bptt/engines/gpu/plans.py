@@ -48,7 +48,8 @@ def choose(gates: int, batch: int, hidden: int, itemsize: int, backward: bool, c
     warps = min(8, wide // 16)
     registers = wide * wide * itemsize // (128 * warps)  # A thread's, for one gate.
     total, pinned = gates * registers, WEIGHT_REGISTERS // registers
-    if pinned and total <= 256 and (gates - pinned) * wide * wide * itemsize <= room:
+    # Even a tile that stays in registers passes through shared memory on its way there.
+    if pinned and total <= 256 and max(1, gates - pinned) * wide * wide * itemsize <= room:
         ahead = 8 if gates == 1 else 4 if total < 128 else 2 if total == 128 else 1
         return Plan("row", wide, 1, warps, 0, pinned, ahead)  # Fetching ahead takes registers too.
     for units, limit in (32, 192), (16, 256):
@@ -58,6 +59,7 @@ def choose(gates: int, batch: int, hidden: int, itemsize: int, backward: bool, c
         registers = units * wide * itemsize // (128 * warps)
         pinned = min(gates, WEIGHT_REGISTERS // registers)
         shared = ((gates - pinned) * units + (gates if backward else 1) * rows) * wide * itemsize
+        shared = max(shared, units * wide * itemsize)
         fits = gates * registers <= limit and shared <= room and gates * units * rows <= 2048
         if fits and wide // warps >= 16:  # No product is shallower than 16.
             return Plan("held", units, rows, warps, wide // warps, pinned)

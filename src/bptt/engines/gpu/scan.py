@@ -10,7 +10,7 @@ from torch import Tensor
 from bptt.cells import Cell
 from bptt.engines.contract import Scan, Weights
 from bptt.engines.gpu import passes
-from bptt.engines.gpu.card import upload
+from bptt.engines.gpu.card import on_card, upload
 
 
 def rows_on(device: torch.device, lengths: Any, resets: Any) -> tuple[Any, Any]:
@@ -19,6 +19,8 @@ def rows_on(device: torch.device, lengths: Any, resets: Any) -> tuple[Any, Any]:
         lengths = upload(lengths.astype(np.int32), device)
     elif lengths is not None:
         lengths = lengths.to(device, torch.int32).contiguous()
+    if isinstance(resets, Tensor) and not on_card(resets):
+        resets = resets.numpy()
     if isinstance(resets, np.ndarray):
         resets = upload(resets, device)
     return lengths, None if resets is None else resets.to(device)

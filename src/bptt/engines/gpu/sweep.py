@@ -12,6 +12,7 @@ from bptt.cells import Cell
 from bptt.engines.gpu import kernels, plans
 from bptt.engines.gpu.card import INTERPRETED, card_of
 from bptt.engines.gpu.launcher import Launcher
+from bptt.engines.gpu.orders import Order
 from bptt.engines.gpu.products import COUNTER_SPACING
 from bptt.engines.gpu.rendering import render
 
@@ -57,28 +58,31 @@ class Sweep:
         arrays: tuple,
         given: Sequence[Tensor | None],
         result: tuple[Tensor, ...],
-        lengths: Tensor | None,
-        resets: Tensor | None,
+        order: Order,
         time: int,
     ) -> None:
-        """Move a state or its gradient through every step. `arrays` are the kernel's first six.
+        """Move one direction's state, or its gradient, through every step.
 
-        `given`, where None stands for zeros, and `result` may be the same arrays.
+        `arrays` are the kernel's first six. `given`, where None stands for zeros, and `result` hold
+        (directions, batch, hidden) for each array of the state. They may be the same arrays.
         """
-        rows = time if lengths is None else lengths, resets
+        rows = time if order.lengths is None else order.lengths, order.resets
+        if order.reverse or self.stepwise:  # Else the address of the whole will do for the kernel.
+            direction = int(order.reverse)
+            given = [None if part is None else part[direction] for part in given]
+            result = tuple([part[direction] for part in result])
         if not self.stepwise:
             self._steps(arrays, given, result, rows, 0, time)
             return
-        wide = result[0].new_zeros(len(result), *result[0].shape[-2:], dtype=torch.float32)
-        carried = wide.unbind()
+        wide = result[0].new_zeros(len(result), *result[0].shape, dtype=torch.float32)
+        carried, spans = wide.unbind(), [(t, t + 1) for t in range(time)]
         for own, part in zip(carried, given, strict=True):
             if part is not None:
-                own.copy_(part.view_as(own))
-        spans = [(t, t + 1) for t in range(time)]
+                own.copy_(part)
         if self.backward:
             spans = [*reversed(spans), (0, 0)]
-        else:
-            states = arrays[4]
+        else:  # With no barrier, the kernel cannot store the first state and then read it.
+            *_, states, _ = arrays
             states[0] = wide.transpose(0, 1)
         for span in spans:
             self._steps(arrays, carried, carried, rows, *span)
