@@ -156,6 +156,29 @@ def test_a_failure_in_one_rank_ends_them_all(folder):
     assert not Path("m").exists()
 
 
+@needs_mpi
+def test_a_mistake_that_every_rank_meets_is_reported_once(folder):
+    done = on_two_ranks(*BPTT, "train", "text", "missing.txt", "--out", "m", "--mpi")
+    assert done.returncode == 1
+    assert done.stderr == "MPI ranks: 2.\nError: missing.txt: No such file or directory.\n"
+
+
+@needs_mpi
+def test_one_rank_that_lacks_its_engine_ends_them_all(folder):
+    code = "import sys, bptt.cli, mpi4py.MPI as M\n"
+    code += "if M.COMM_WORLD.rank: sys.modules['bptt.engines.reference'] = None\nbptt.cli.main()"
+    arguments = ["train", "text", "a.txt", "--out", "m", "--engine", "reference", "--mpi"]
+    done = on_two_ranks(sys.executable, "-c", code, *arguments)
+    assert done.returncode != 0
+    assert "Error on rank 1" in done.stderr
+
+
+def test_a_launcher_without_the_option_is_noticed(folder, capsys, monkeypatch):
+    monkeypatch.setenv("PMI_SIZE", "2")
+    main(["train", "text", "a.txt", "--out", "m", "--hidden", "4", "--steps", "1"])
+    assert "add --mpi" in capsys.readouterr().err
+
+
 def test_demo_prints_samples_and_what_to_try_next(capsys):
     main(["demo", "--steps", "3"])
     out, err = capsys.readouterr()

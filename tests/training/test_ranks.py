@@ -17,8 +17,8 @@ from bptt.training.ranks import MpiRanks
 ranks, rng = MpiRanks(), np.random.default_rng(0)
 X, y = rng.normal(size=(5, 2, 3)), rng.integers(4, size=(5, 2))
 
-def trained(run=None, steps=6, batches=lambda _: bptt.Batch(X, y), **options):
-    net = bptt.Network(bptt.RNN(3, 5, seed=0, **options), 4, dropout=0.3)
+def trained(run=None, steps=6, batches=lambda _: bptt.Batch(X, y), seed=0, **options):
+    net = bptt.Network(bptt.RNN(3, 5, seed=seed, **options), 4, dropout=0.3)
     bptt.train(net, batches, steps, bptt.SGD(net, 0.5), carry=True, run=run)
     return np.concatenate([weight.ravel() for weight in net.state_dict().values()])
 """
@@ -28,11 +28,14 @@ def script(code, *arguments):
     return on_two_ranks(sys.executable, "-c", OPENING + textwrap.dedent(code), *arguments)
 
 
-def test_ranks_share_out_the_cores_and_the_validation():
+def test_ranks_share_the_cores_the_first_weights_and_the_validation():
     done = script("""
         from threadpoolctl import threadpool_info
         share = max(1, bptt.engines.threads.available_cores() // 2)
         assert {bptt.get_threads(), *(pool["num_threads"] for pool in threadpool_info())} == {share}
+
+        from_rank_0 = trained(bptt.Run(ranks=ranks), seed=ranks.rank)
+        np.testing.assert_allclose(from_rank_0, trained(), atol=1e-5)
 
         small = {"hidden": 8, "steps": 12, "batch": 5, "random_state": 0}
         cases = rng.normal(size=(37, 9)), rng.normal(size=37), rng.random(37)
@@ -84,6 +87,7 @@ def test_ranks_on_the_gpu_engine_train_the_same_model():
     [
         ("batches=lambda n: [bptt.Batch(X, y)][n * ranks.rank]", "IndexError"),
         ("steps=6 + ranks.rank", "The ranks differ in steps: 6 on rank 0, but 7 on rank 1"),
+        ("batches=lambda _: bptt.Batch(np.roll(X, ranks.rank, 0), y)", "first batch of rank 1"),
     ],
 )
 def test_what_would_leave_a_rank_waiting_ends_them_all(options, message):

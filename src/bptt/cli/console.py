@@ -20,7 +20,8 @@ def say(text: str = "", end: str = "\n") -> None:
 
 
 def note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    # One write, so that the lines of several ranks do not run together.
+    print(printable(text) + "\n", end="", file=sys.stderr, flush=True)
 
 
 def wording_of(error: BaseException) -> str:

@@ -2,22 +2,18 @@
 
 import hashlib
 import time
-import traceback
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from bptt.cli.console import USER_ERRORS, note, wording_of
+from bptt.cli.console import note
 from bptt.cli.options import Machine, Running, Training
-from bptt.engines import get_engine
+from bptt.cli.ranks import joined_ranks
 from bptt.engines.threads import set_threads
 from bptt.jobs.job import job_class, load
 from bptt.training import Diverged, Run
 from bptt.training.files import check_writable, remove
-from bptt.training.ranks import MpiRanks, Ranks
 
 # A model that goes on learning may change these settings. The others fix its weights or its data.
 ADJUSTABLE = {"dropout", "steps", "batch", "rate", "truncate", "class_weight"}
@@ -40,8 +36,8 @@ def train_job(
     given = {k: v for k, v in {**asdict(training), **settings}.items() if v is not None}
     checkpoint = Path(f"{running.out}.resume")
     set_threads(machine.threads)
-    with _ranks(running.mpi, machine) as ranks:
-        get_engine(machine.engine)
+    with joined_ranks(running.mpi, machine.threads) as ranks:
+        ranks.use(machine.engine)
         if ranks.rank == 0:
             check_writable(running.out, files)
             check_writable(checkpoint, files)
@@ -107,20 +103,3 @@ def _digest(files: Sequence[Path]) -> str:
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:12]
-
-
-@contextmanager
-def _ranks(mpi: bool, machine: Machine) -> Iterator[Ranks]:
-    ranks = MpiRanks(machine.threads, machine.engine) if mpi else Ranks()
-    if ranks.rank:
-        warnings.simplefilter("ignore")  # Rank 0 gives the same ones.
-    try:
-        yield ranks
-    except BaseException as error:
-        if isinstance(ranks, MpiRanks) and ranks.size > 1:
-            if isinstance(error, KeyboardInterrupt):
-                ranks.abort(130)
-            words = wording_of(error) if isinstance(error, USER_ERRORS) else traceback.format_exc()
-            note(f"Error on rank {ranks.rank}: {words}")
-            ranks.abort(1)
-        raise

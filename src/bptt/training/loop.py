@@ -10,6 +10,7 @@ import numpy as np
 
 from bptt.gradients import Batch, Full, Method, Network
 from bptt.nn import Noise, checks
+from bptt.training.agreement import start_alike
 from bptt.training.interrupts import Interrupts
 from bptt.training.optimizers import Optimizer
 from bptt.training.progress import Progress
@@ -44,9 +45,11 @@ def train(
     every = -(-steps // checks.whole_number("validations", validations))
     if optimizer.module is not net:
         raise ValueError("The optimiser was made for another network: make one for this `net`.")
-    state = State(net, optimizer, checks.fraction("average", average))
     with run or Run() as run, Interrupts() as interrupts:
-        method = method or Full()
+        if run.ranks.size > 1:
+            settings = {"steps": steps, "seed": seed, "validations": validations if validate else 0}
+            start_alike(run.ranks, net, Batch(*batches(0)), settings)
+        state, method = State(net, optimizer, checks.fraction("average", average)), method or Full()
         loop = Loop(state, batches, steps, method, carry, validate, every, seed, run, interrupts)
         loop.begin()
         interrupts.holding = run.ranks.size > 1  # Ranks stop together, once all have heard.
@@ -81,9 +84,12 @@ class Loop:
         """Go on from the run's checkpoint, if that holds this stage."""
         net = self.state.net
         first_batch = net.engine.to_numpy(self._batch(0).x).tobytes()
-        facts = {"steps": self.steps, "seed": self.seed, "the number of weights": net.weight_count}
-        self.run.ranks.check_alike(facts)  # Not the checksum: machines may round differently.
-        self.identity = {**facts, "the data's checksum": zlib.crc32(first_batch)}
+        self.identity = {
+            "steps": self.steps,
+            "seed": self.seed,
+            "the data's checksum": zlib.crc32(first_batch),
+            "the number of weights": net.weight_count,
+        }
         if saved := self.run.next_stage():
             self.run.check_same(saved[1]["stage"], self.identity)
             self.state.restore(saved, self.run.ranks)

@@ -3,17 +3,24 @@
 import os
 import sys
 import time
-from typing import Any
+from typing import Any, NoReturn
 
 from bptt.engines import Array, Engine, get_engine
 from bptt.engines.threads import available_cores, set_threads
 from bptt.extras import require
+
+SECONDS_TO_AGREE = 3.0  # That a failed rank waits for the others to fail too.
 
 
 class Ranks:
     """The processes that train together. Here there is only one."""
 
     rank, size = 0, 1
+    place = 0  # Among the ranks on this host.
+
+    def use(self, engine: str) -> None:
+        """Call this before any model is made. For "gpu", a host's ranks take its cards in turn."""
+        get_engine(engine).take_place(self.place)
 
     def rows(self, batch: int) -> tuple[int, int]:
         """Where this rank's share of a batch starts and stops."""
@@ -41,23 +48,26 @@ class Ranks:
         for rank, own in enumerate(others, 1):
             for name in {**first, **own}:
                 if own.get(name) != first.get(name):
+                    there, here = (given.get(name, "not given") for given in (first, own))
                     raise ValueError(
-                        f"The ranks differ in {name}: {first.get(name)} on rank 0, but "
-                        f"{own.get(name)} on rank {rank}. Give them the same data and settings."
+                        f"The ranks differ in {name}: {there} on rank 0, but {here} on rank "
+                        f"{rank}. Give them the same files and settings."
                     )
 
 
 class MpiRanks(Ranks):
     """The processes that `mpiexec` started. Those on one host share out its cores.
 
-    For `engine="gpu"` they share out its cards too. An uncaught exception ends them all.
+    An exception that nothing catches ends them all.
     """
 
-    def __init__(self, threads: int | None = None, engine: str = "cpu") -> None:
+    def __init__(self, threads: int | None = None) -> None:
         self.mpi = require("mpi4py.MPI", "mpi")
         self.world = self.mpi.COMM_WORLD
         self.rank, self.size = self.world.rank, self.world.size
         host = self.world.Split_type(self.mpi.COMM_TYPE_SHARED)
+        self.place = host.rank
+        self._failed = self.world.Dup()  # Its messages cannot be mistaken for those of training.
         own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         rivals = sum(bool(own & other) for other in host.allgather(own))  # 1 if bound apart.
         set_threads(threads := threads or max(1, available_cores() // rivals))
@@ -68,10 +78,10 @@ class MpiRanks(Ranks):
 
             def report_and_abort(*error: Any) -> None:
                 report(*error)
+                self.last_words("")  # Rank 0 may be saving, or have the same to say.
                 self.abort(1)
 
             sys.excepthook = report_and_abort
-        get_engine(engine).take_place(host.rank)
 
     def sum(
         self, engine: Engine, grads: dict[str, Array], numbers: list[float]
@@ -95,8 +105,17 @@ class MpiRanks(Ranks):
     def from_all(self, value: Any) -> list[Any]:
         return self.world.allgather(value)
 
-    def abort(self, status: int) -> None:
+    def last_words(self, words: str) -> list[str] | None:
+        """For a rank that has failed: every rank's words if all soon fail too, and else None."""
+        request, deadline = self._failed.Ibarrier(), time.monotonic() + SECONDS_TO_AGREE
+        while not request.Test():
+            if time.monotonic() > deadline:
+                return None
+            time.sleep(0.01)
+        return self._failed.allgather(words)
+
+    def abort(self, status: int) -> NoReturn:
         """End every rank. The others may be waiting for this one, and would wait for ever."""
-        # Rank 0 gets the time to save or to speak, and the launcher to pass its words on.
-        time.sleep(0.8 if self.rank else 0.2)
+        time.sleep(0.2)  # The launcher must first pass on what has been printed.
         self.world.Abort(status)
+        os._exit(status)  # MPICH may return before the launcher has acted.
