@@ -71,7 +71,7 @@ class MpiRanks(Ranks):
         own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         rivals = sum(bool(own & other) for other in host.allgather(own))  # 1 if bound apart.
         set_threads(threads := threads or max(1, available_cores() // rivals))
-        # NumPy's BLAS would take every core in every rank, and then run a hundred times slower.
+        # NumPy's BLAS would take every core in every rank, and its idle threads spin.
         require("threadpoolctl", "mpi").threadpool_limits(threads)
         if self.size > 1:
             report = sys.excepthook
