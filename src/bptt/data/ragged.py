@@ -40,8 +40,7 @@ class Ragged:
     def on(self, engine: Engine) -> "Ragged":
         """The same sequences, kept on this engine too, where `padded` then cuts them."""
         moved = copy(self)
-        if engine is not self.engine:
-            moved.engine, moved._stored = engine, kept_on(engine, self.values)
+        moved.engine, moved._stored = engine, kept_on(engine, self.values)
         return moved
 
     def padded(self, rows: np.ndarray, first: np.ndarray, stop: np.ndarray, time: int) -> Array:

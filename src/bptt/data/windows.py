@@ -87,10 +87,11 @@ class Panel:
     def calendar_at(self, origins: np.ndarray) -> Array:
         return self._gather("calendar", self.engine.asarray(origins, "int64"), None)
 
-    def _columns(self, origins: np.ndarray, edges: np.ndarray, channel: Any) -> list[Any]:
+    def _columns(self, origins: np.ndarray, edges: np.ndarray, channel: Any) -> tuple[Any, ...]:
         """Each as a column on the engine, sent in one piece. `channel` may be None."""
-        given = [origins, edges] if channel is None else [origins, edges, channel]
-        return [*self.engine.asarray(given, "int64")[:, :, None], None][:3]
+        if channel is None:
+            return *self.engine.asarray([origins, edges], "int64")[:, :, None], None
+        return tuple(self.engine.asarray([origins, edges, channel], "int64")[:, :, None])
 
     def _gather(self, name: str, rows: Array, channel: Any) -> Array:
         array = self._stored[name]

@@ -12,6 +12,11 @@ from bptt.extras import require
 SECONDS_TO_AGREE = 3.0  # That a failed rank waits for the others to fail too.
 
 
+def differing(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
+    """The names of the facts on which two runs, or two ranks, disagree."""
+    return [name for name in {**one, **other} if one.get(name) != other.get(name)]
+
+
 class Ranks:
     """The processes that train together. Here there is only one."""
 
@@ -46,13 +51,12 @@ class Ranks:
         """Ranks that set out on different work would come to wait for each other for ever."""
         first, *others = self.from_all(facts)
         for rank, own in enumerate(others, 1):
-            for name in {**first, **own}:
-                if own.get(name) != first.get(name):
-                    there, here = (given.get(name, "not given") for given in (first, own))
-                    raise ValueError(
-                        f"The ranks differ in {name}: {there} on rank 0, but {here} on rank "
-                        f"{rank}. Give them the same files and settings."
-                    )
+            if names := differing(first, own):
+                there, here = (given.get(names[0], "not given") for given in (first, own))
+                raise ValueError(
+                    f"The ranks differ in {names[0]}: {there} on rank 0, but {here} on rank "
+                    f"{rank}. Give them the same files and settings."
+                )
 
 
 class MpiRanks(Ranks):
@@ -96,7 +100,8 @@ class MpiRanks(Ranks):
         self.world.Allreduce(self.mpi.IN_PLACE, everything)
         totals, summed, start = engine.asarray(everything, dtype), {}, 0
         for (name, gradient), piece in zip(grads.items(), pieces, strict=True):
-            summed[name] = totals[start : (start := start + len(piece))].reshape(gradient.shape)
+            summed[name] = totals[start : start + len(piece)].reshape(gradient.shape)
+            start += len(piece)
         return summed, everything[start:].tolist()
 
     def from_first(self, value: Any) -> Any:

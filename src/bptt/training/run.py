@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bptt.training.files import read_arrays, write_arrays
-from bptt.training.ranks import Ranks
+from bptt.training.ranks import Ranks, differing
 
 Snapshot = tuple[dict[str, np.ndarray], dict[str, Any]]  # Arrays, and JSON.
 
@@ -111,8 +111,7 @@ class Run:
     def check_same(self, saved: dict[str, Any], now: dict[str, Any]) -> None:
         changes = [
             f"{name} was {saved.get(name)} and is now {now.get(name)}"
-            for name in {**saved, **now}
-            if saved.get(name) != now.get(name)
+            for name in differing(saved, now)
         ]
         if changes:
             raise ValueError(

@@ -65,12 +65,13 @@ class Member(NamedTuple):
         engine, own = self.network.engine, ranks.share(np.arange(len(seen)))
         seen, weights, batches = seen.on(engine), weights / weights.sum(), []
         for places in by_length(seen.lengths[own], STEPS_AT_ONCE * self.patch):
-            x, lengths = self.whole(seen, rows := own[places])
-            batch = Batch(x, targets[rows], lengths=lengths, weights=weights[rows])
-            batches.append(self.network.checked(batch)._asdict())
+            rows = own[places]
+            x, lengths = self.whole(seen, rows)
+            answers, shares = (kept_on(engine, array[rows]) for array in (targets, weights))
+            batches.append(Batch(x, answers, lengths=lengths, weights=shares))
 
         def loss(net: Network) -> float:
-            total = sum(net.loss(**batch) for batch in batches)
+            total = sum(net.loss(**batch._asdict()) for batch in batches)
             return sum(ranks.from_all(total)) / targets.shape[1]
 
         return loss
